@@ -153,7 +153,7 @@ def test_the_distance_fit_comes_near_a_general_optimisers():
     at = situation(x)
     start = np.ones(1), np.array([[x.mean(), x.std()]])
     general = optimize.minimize(
-        lambda t: stats.kstest(x, "norm", t).statistic, start[1][0], method="Nelder-Mead"
+        lambda t: stats.kstest(x, stats.norm(*t).cdf).statistic, start[1][0], method="Nelder-Mead"
     )
     found = at.band.distance(*nearest(at.problem, at.band, *start, 0.1, 1.0, 0.0))
     assert found < 1.15 * general.fun < at.band.distance(*start)

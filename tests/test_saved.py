@@ -1,84 +1,112 @@
-"""Files that a release has written, which every later version must open whole.
+"""Files that a release has written, which every later version must open whole and go on from.
 
-Never rewrite one. For a new format, add a folder: python tests/test_saved.py tests/saved/v2
+Never rewrite one. `saved_models.py` records a new release, in a folder named after its commit.
 """
 
 import json
-import sys
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from family_table import CASES
-from mixtures import COUNTS, PLANE, SPARSE
+from saved_models import COMMANDS, NEXT, OWN, command, course, facts, go_on, lines
 
 import ebayes as eb
-from ebayes import families, losses
+from ebayes import losses, methods
 
-FOLDERS = sorted((Path(__file__).parent / "saved").iterdir())
-FILES = [path for folder in FOLDERS for path in sorted(folder.glob("*.state.json"))]
-FEW = eb.Schedule(ratio=2)
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SAVED = Path(__file__).parent / "saved"
+RELEASES = sorted(path.parent for path in SAVED.glob("*/record.json"))
+FILES = [path for folder in RELEASES for path in sorted(folder.glob("*.state.json"))]
 OPENERS = {"keyed": "Keyed", "classifier": "MixtureClassifier"}
 
 
-def opened(path):
-    return getattr(eb, OPENERS.get(path.name.split(".")[0], "Learner")).load(path)
+def released(path):
+    """The model, the rows that came next, and what the release made of them."""
+    name = path.name.removesuffix(".state.json")
+    record = json.loads((path.parent / "record.json").read_text())[name]
+    with np.load(path.parent / "next.npz") as arrays:
+        rows = {key.split("/")[1]: arrays[key] for key in arrays if key.startswith(f"{name}/")}
+    record |= {"facts": rows.pop("facts"), "answers": rows.pop("answers")}
+    return getattr(eb, record["kind"]).load(path, **OWN.get(name, {})), rows, record
 
 
-def answers(model, queries):
-    if isinstance(model, eb.Keyed):
-        return [model.predict_one(key, x) for key in ("a", "b") for x in queries]
-    if isinstance(model, eb.MixtureClassifier):
-        return [model.predict_one(dict(enumerate(x))) for x in queries]
-    return [model.n, len(model.steps), len(model.changes), *np.ravel(model.predict_many(queries))]
+def assert_goes_on(path):
+    model, rows, record = released(path)
+    np.testing.assert_allclose(facts(model), record["facts"], rtol=1e-9)
+    learner = model.shared if isinstance(model, eb.Keyed) else getattr(model, "learner", model)
+    n, found, expected = learner.n, np.array(go_on(model, rows), float), record["answers"]
+    assert course(model) == record["course"]
+    # The saved rule must answer as it did. Later steps may fit a little differently.
+    stepped = next((count for count in record["course"][0] if count > n), np.inf)
+    same = np.cumsum(rows.get("w", np.ones(NEXT))) <= stepped - n
+    if isinstance(model, eb.Keyed):  # each key has steps of its own
+        same[20:] = False
+    np.testing.assert_allclose(found[same], expected[same], rtol=1e-7, atol=1e-9)
+    assert np.abs(found - expected).mean() <= 0.1 * expected.std()
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_released_file_opens_whole_and_goes_on(path):
+    assert_goes_on(path)
+
+
+def test_every_family_method_and_loss_has_a_file():
+    models = [released(path)[0] for path in FILES]
+    options = [getattr(model, "learner", model).options for model in models]
+    saved = {type(value) for each in options for _, value in each}
+    saved |= {type(model.loss) for model in models if isinstance(model, eb.MixtureClassifier)}
+    saved |= {type(each.loss.loss) for each in options if hasattr(each.loss, "loss")}
+    public = [getattr(module, name) for module in (losses, methods) for name in module.__all__]
+    kinds = {kind for kind in public if isinstance(kind, type) and not kind.__abstractmethods__}
+    assert saved >= kinds | {type(case.family) for case in CASES}
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", COMMANDS)
+class TestTheCommandsCheckpoint:
+    """The state had the first 150 rows of a file that now has 240."""
+
+    @pytest.fixture(autouse=True)
+    def folder(self, release, tmp_path, monkeypatch):
+        monkeypatch.chdir(shutil.copytree(release / "command", tmp_path, dirs_exist_ok=True))
+
+    def test_only_the_new_rows_are_decided(self, name):
+        before = Path(f"{name}.csv").read_text()
+        assert command(name) == 0
+        after = Path(f"{name}.csv").read_text()
+        assert after.startswith(before)
+        assert [line.rsplit(",", 2)[0] + "\n" for line in after.splitlines()] == lines()
+        kind = {"plain": eb.Learner, "keys": eb.Keyed, "labels": eb.MixtureClassifier}[name]
+        model = kind.load(f"{name}.json")
+        assert getattr(model, "learner", model).n == 240
+
+    def test_a_finished_run_is_known_for_one(self, name, capfd):
+        Path("rows.csv").write_text("".join(lines()[:151]))
+        assert command(name, quiet=False) == 0
+        assert "Decided 0 rows" in capfd.readouterr().err
+
+    def test_a_lost_output_is_made_again_from_the_learner_before_it(self, name, capfd):
+        Path("rows.csv").write_text("".join(lines()[:151]))
+        Path(f"{name}.csv").unlink()
+        assert command(name, quiet=False) == 0
+        assert len(Path(f"{name}.csv").read_text().splitlines()) == 151
+        assert "Learnt from 150 rows in all" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v1/*.state.json")), ids=lambda path: path.name)
+def test_a_file_from_before_the_release_opens_whole_and_goes_on(path):
     queries, expected = json.loads((path.parent / "answers.json").read_text())[path.name]
-    model = opened(path)
-    assert answers(model, queries) == pytest.approx(expected, rel=1e-9)
-    if isinstance(model, eb.Learner):
+    model = getattr(eb, OPENERS.get(path.name.split(".")[0], "Learner")).load(path)
+    if isinstance(model, eb.Keyed):
+        found = [model.predict_one(key, x) for key in ("a", "b") for x in queries]
+    elif isinstance(model, eb.MixtureClassifier):
+        found = [model.predict_one(dict(enumerate(x))) for x in queries]
+    else:
         n, steps = model.n, len(model.steps)
+        found = [n, steps, len(model.changes), *np.ravel(model.predict_many(queries))]
         assert model.pooled().summary.n == pytest.approx(n)
         model.learn_many(model.prior.sample(more := int(n) + 1, 0))
         assert model.n == pytest.approx(n + more) and len(model.steps) > steps
-
-
-def test_every_family_has_a_file():
-    saved = {type(opened(path).family) for path in FILES if path.name.split(".")[0] not in OPENERS}
-    assert saved >= {type(case.family) for case in CASES}
-
-
-def models():
-    for case in CASES:
-        learner, x = eb.Learner(case.family, schedule=FEW), case.sample(70)
-        learner.learn_many(x)
-        yield case.name, learner, x
-    known = np.linspace(0.5, 2, 70)
-    learner = eb.Learner(families.Poisson(), losses.Threshold(2), FEW)
-    learner.learn_many(COUNTS.sample(70, 0, known), exposure=known, w=known)
-    yield "exposure", learner, np.arange(5)
-    learner, se = eb.Learner(SPARSE.family, schedule=FEW), np.resize([0.5, 1, 2], 8300)
-    learner.learn_many(x := SPARSE.sample(len(se), 0, se), se=se)
-    yield "thinned", learner, x
-    learner, x = eb.Learner(schedule=FEW), np.random.default_rng(0).normal(np.repeat([0, 9], 600))
-    learner.learn_many(x)
-    yield "changed", learner, x
-    keyed, x = eb.Keyed(eb.Learner(families.Poisson(), schedule=FEW)), COUNTS.sample(1200, 0)
-    keyed.learn_many(["a"] * 10 + ["b"] * 1190, x)
-    yield "keyed", keyed, x
-    classifier, x = eb.MixtureClassifier(schedule=FEW), PLANE.sample(70, 0)
-    for row in x.tolist():
-        classifier.learn_one(dict(enumerate(row)), int(row[0] > 2.5) if row[1] % 1 < 0.3 else None)
-    yield "classifier", classifier, x
-
-
-if __name__ == "__main__":
-    folder, table = Path(sys.argv[1]), {}
-    folder.mkdir()
-    for name, model, x in models():
-        path = folder / f"{name.replace(' ', '-').replace(',', '')}.state.json"
-        model.save(path)
-        table[path.name] = x[:5].tolist(), np.array(answers(model, x[:5].tolist())).tolist()
-    (folder / "answers.json").write_text(json.dumps(table))
+    assert found == pytest.approx(expected, rel=1e-9)

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import released
 
 import ebayes as eb
 from ebayes import families, losses
@@ -155,3 +156,18 @@ def test_ties_are_shuffled_alike_however_they_arrive():
         taken.append(arrival[in_order(text[arrival], day[arrival], np.zeros(900, bool))])
     assert np.array_equal(*taken) and np.all(np.diff(day[taken[0]]) >= 0)
     assert abs(np.corrcoef(x[taken[0]], np.arange(900) % 300)[0, 1]) < 0.15
+
+
+@pytest.mark.parametrize("archive", Path(__file__).parents[1].glob("saved/*/spark.tar.gz"))
+def test_a_released_checkpoint_goes_on(spark, tmp_path, archive):
+    checkpoint = released.unpacked(archive, tmp_path)
+    before = eb.spark.learners(spark, checkpoint)
+    assert {key: learner.n for key, learner in before.items()} == {0: 60, 1: 60}
+    output = released.one_batch(spark, checkpoint)
+    assert output.id.tolist() == list(range(released.ROWS, 2 * released.ROWS))
+    after = eb.spark.learners(spark, checkpoint)
+    for key, rows in output.groupby("key"):
+        kept = before[key].summary.points()
+        assert kept.x @ kept.w == released.count(np.arange(key, released.ROWS, 2)).sum()
+        np.testing.assert_allclose(rows.action, before[key].process_many(rows.x), rtol=1e-12)
+        assert (after[key].n, after[key].prior) == (120, before[key].prior)
