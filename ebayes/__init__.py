@@ -1,8 +1,5 @@
 """An online empirical Bayes learner: rows in, Bayes actions out, regret tracked."""
 
-from importlib import import_module
-from typing import Any
-
 from . import drift, families, losses, methods
 from .batch import Fit, fit
 from .drift import Change
@@ -13,6 +10,14 @@ from .rule import Rule
 from .schedule import Schedule
 from .state import StateError
 from .step import Step
+lazy from . import distances, report, spark
+lazy from .estimators import (
+    MixtureAnomalyDetector,
+    MixtureClassifier,
+    MixtureClusterer,
+    MixtureTransformer,
+)
+lazy from .keyed import Keyed
 
 __all__ = [
     "Change",
@@ -33,20 +38,7 @@ __all__ = [
     "methods",
 ]
 
-# Imported when first used, which keeps `import ebayes` quick.
-_LATER = {
-    "MixtureAnomalyDetector": "estimators",
-    "MixtureClassifier": "estimators",
-    "MixtureClusterer": "estimators",
-    "MixtureTransformer": "estimators",
-    "Keyed": "keyed",
-}
-_MODULES = ("distances", "report", "spark")
 
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
-    if name in _LATER:
-        return getattr(import_module(f"{__name__}.{_LATER[name]}"), name)
-    raise AttributeError(f"module 'ebayes' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    """Without the modules that need an extra, which `help` would import."""
+    return [name for name in globals() if name not in ("report", "spark")]

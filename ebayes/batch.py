@@ -1,7 +1,5 @@
 """The step on rows that are all at hand."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any

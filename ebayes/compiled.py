@@ -1,7 +1,5 @@
 """The rule for one row without NumPy's overhead. Whatever is in doubt goes to the general rule."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect
 from collections.abc import Callable

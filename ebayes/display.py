@@ -1,7 +1,5 @@
 """Values and tables as people read them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any

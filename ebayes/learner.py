@@ -1,7 +1,5 @@
 """The learner, as users see it."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping

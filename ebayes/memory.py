@@ -1,7 +1,5 @@
 """All that a learner has learnt, and how rows change it. Immutable, so a failure undoes itself."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The rows that have come since the summary last took any in."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One memory from several, or from all that one has set aside."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -67,7 +65,7 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
     if isinstance(a, tuple) and isinstance(b, tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     arrays = isinstance(a, np.ndarray) or isinstance(b, np.ndarray)
     return np.array_equal(a, b) if arrays else bool(a == b)
 

@@ -1,7 +1,5 @@
 """A finite mixing distribution G."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -11,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .display import brief, html_table
-from .families.base import Atom, Family
+from .families import Atom, Family
 from .rows import Rows
 from .settings import TINY, Array
 

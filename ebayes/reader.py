@@ -1,7 +1,5 @@
 """From what users pass to checked rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -92,7 +90,7 @@ class Reader:
                     x = float(x)
                 else:
                     return None
-            except (KeyError, TypeError, OverflowError):
+            except KeyError, TypeError, OverflowError:
                 return None
             return None if known is None or (faulty and fault(x, known)) else (x, known)
 
@@ -189,7 +187,7 @@ def _floats(values: Any, copy: bool = True) -> Array:
         raise ValueError(f"values must be real numbers, not {values.dtype}")
     try:
         return np.array(values, float, copy=copy or None)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     table, width = [], None
     for i, row in enumerate(values):
@@ -207,7 +205,7 @@ def _floats(values: Any, copy: bool = True) -> Array:
 def _float(index: int, value: Any) -> float:
     try:
         return math.nan if value is None or str(value) == "<NA>" else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise BadRow(index, f"{value!r:.60} is not a number") from None
 
 

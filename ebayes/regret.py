@@ -1,7 +1,5 @@
 """Regret: exact under a known G, estimated under plausible ones, and realised."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import qmc
 
 from .losses import Loss
 from .memory import Memory, Options
@@ -259,8 +258,6 @@ def _quadrature(prior: Prior, levels: Array, points: int, rng: np.random.Generat
     family, size, parts = prior.family, max(points // len(levels), 8), []
     for known in levels.tolist():
         if family.multivariate:
-            from scipy.stats import qmc  # slow to import
-
             u = qmc.Sobol(prior.dimension, rng=rng).random(size).clip(1e-12, 1 - 1e-12)
             w = np.ones(size)
         else:

@@ -1,7 +1,5 @@
 """Weighted rows: the one form in which data moves through the package."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

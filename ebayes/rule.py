@@ -1,7 +1,5 @@
 """The Bayes rule against one prior."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,9 +1,6 @@
 """The stream loop: rows are decided, buffered, watched, and at fixed counts taken in."""
 
-from __future__ import annotations
-
 import os
-import sys
 import warnings
 from bisect import bisect
 from collections.abc import Iterator
@@ -303,7 +300,4 @@ class Stream:
 
 def _tell(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however many of the package's calls lie between."""
-    frame, level, package = sys._getframe(), 1, str(Path(__file__).parent) + os.sep
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent) + os.sep,))

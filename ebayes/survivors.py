@@ -1,7 +1,5 @@
 """The ids of atoms across a change."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,10 +1,10 @@
 """The `ebayes` command."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
+
+lazy from .commands import invoke
 
 EXTRA = ("click", "filelock", "pyarrow")
 
@@ -14,6 +14,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not all(map(find_spec, EXTRA)):
         print("ebayes: the command needs an extra: pip install 'ebayes[cli]'", file=sys.stderr)
         return 1
-    from .commands import invoke
-
     return invoke(arguments)

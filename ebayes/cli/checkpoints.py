@@ -1,13 +1,13 @@
 """The state file of a run: held by one run at a time, and written now and then."""
 
-from __future__ import annotations
-
 import glob
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+lazy import filelock
 
 from ..state import files
 from . import models
@@ -41,8 +41,6 @@ def read(path: Path, own: dict[str, Any]) -> tuple[models.Model, Note]:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Two runs on one state would each undo what the other learnt."""
-    import filelock
-
     target = path.resolve()
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
     try:

@@ -1,7 +1,5 @@
 """The commands and their options. Every failure ends as one plain line."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings

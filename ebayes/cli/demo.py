@@ -1,7 +1,5 @@
 """`ebayes demo`: the main job, on a year of real insurance claims."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One face for the three things that can decide rows: a learner, one a key, and a classifier."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -18,6 +16,8 @@ from ..state import SavedLearner, StateError, files
 from .reading import Roles, Values
 from .reading.batches import folded
 from .request import Request
+lazy from ..estimators import MixtureClassifier
+lazy from ..estimators.saved import SavedEstimator
 
 NATURAL = {"se": "NormalMeans", "exposure": "Poisson", "trials": "Binomial"}
 
@@ -163,8 +163,6 @@ def fresh(request: Request, roles: Roles) -> Model:
         settings["schedule"] = Schedule(almost_sure=True)
     settings = _suited(settings, labelled=bool(roles.label))
     if roles.label:
-        from ..estimators import MixtureClassifier
-
         return Labelled(MixtureClassifier(**settings))
     learner = Learner(**settings)
     return ByKey(Keyed(learner)) if roles.key else Model(learner)
@@ -178,9 +176,6 @@ def restored(data: bytes, name: str, own: dict[str, Any]) -> Model:
             return Model(Learner.from_bytes(data, **own))
         if kind == SavedKeyed.format:
             return ByKey(Keyed.restored(files.loads(SavedKeyed, data).restored(own)))
-        from ..estimators import MixtureClassifier
-        from ..estimators.saved import SavedEstimator
-
         return Labelled(MixtureClassifier.restored(files.loads(SavedEstimator, data), **own))
     except StateError as error:
         cause = str(error)

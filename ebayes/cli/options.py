@@ -1,7 +1,5 @@
 """Checks on options, and the TOML file that can stand for them."""
 
-from __future__ import annotations
-
 import codecs
 from pathlib import Path
 from typing import Any

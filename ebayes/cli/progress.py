@@ -5,8 +5,6 @@ The note also keeps the learner from before the last file, so that an output whi
 made again, without any row counting twice.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What `ebayes run` was asked to do, and the checks that come before any file is written."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """`ebayes run`: read, decide, write, and keep the state in step with the output."""
 
-from __future__ import annotations
-
 import gc
 import sys
 import warnings
@@ -12,10 +10,10 @@ from itertools import chain
 
 import click
 
-from ..learner import ChangeWarning, MisfitWarning
 from ..reader import BadRow
 from ..state import files
 from ..state.values import described
+from ..stream import ChangeWarning, MisfitWarning
 from . import checkpoints, models, stopping, summary
 from .progress import Learnt, Note, Tally, plan
 from .reading import Batch, Columns, Roles, Source

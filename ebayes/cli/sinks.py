@@ -1,7 +1,5 @@
 """The output: each row as it came, with its action and expected loss."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -13,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.parquet as pq
 
 from .reading import Batch, Source, format_of
 from .reading.batches import JsonLines, Lines, as_text, folded, numeric
@@ -163,8 +162,6 @@ class ParquetSink(Sink):
         return mark is not None and not mark.size and super().holds(mark)
 
     def write(self, batch: Batch, added: Added) -> None:
-        import pyarrow.parquet as pq
-
         table = batch.table()
         for name, values in _apart(added, self.source.names).items():
             table = table.append_column(name, values)

@@ -1,7 +1,5 @@
 """Families and losses, from the words that name them."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import re

@@ -1,7 +1,5 @@
 """Ctrl-C and SIGTERM, put off until the rows in hand are written and learnt."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What was learnt, in a few lines or as a page."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +9,7 @@ from ..display import brief
 from ..keyed import Keyed
 from ..learner import Learner
 from .models import ByKey, Labelled, Model
+lazy from .. import report
 
 SHOWN = 5  # changes, or keys
 
@@ -90,8 +89,6 @@ def check_report() -> None:
 
 
 def write_report(model: Model, path: Path, columns: Sequence[str], title: str) -> None:
-    from .. import report
-
     report.write(model.inner, path, columns=model.ordered(columns) or None, title=title)
 
 
@@ -100,4 +97,4 @@ def table(records: Sequence[Mapping[str, Any]]) -> str:
         return ""
     rows = [list(records[0]), *([brief(value) for value in row.values()] for row in records)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in rows)

@@ -1,7 +1,5 @@
 """Yakowitz's Lévy distance (3) and the sup norm, in any number of dimensions."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

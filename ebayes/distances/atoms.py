@@ -1,7 +1,5 @@
 """Exact distances between two distributions that have finitely many atoms."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..settings import Array

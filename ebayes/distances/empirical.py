@@ -4,13 +4,11 @@ The empirical cdf is constant between the rows' coordinates, so only the corners
 bind. Both cdfs rise along every axis, so two opposite corners bound the gap over a whole box.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
-from ..families.base import Family
+from ..families import Family
 from ..rows import Rows
 from ..settings import MAX_MAGNITUDE, Array
 

@@ -4,8 +4,6 @@ The ratios come from the fit, which only decides how quickly a change is found. 
 false never depends on them.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

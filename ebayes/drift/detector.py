@@ -1,7 +1,5 @@
 """The default detector's setting, and what an alarm leaves."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Frames: fixed ways to sort rows into groups of like rows, and each group into cells."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 

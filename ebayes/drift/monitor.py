@@ -1,7 +1,5 @@
 """When to look for a change, and through which frames. Immutable, like a learner's memory."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect
 from typing import Any, NamedTuple

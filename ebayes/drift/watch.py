@@ -7,12 +7,11 @@ over several blocks are a supermartingale, and their maximum is a CUSUM. By Vill
 passes h with probability at most 1/h.
 """
 
-from __future__ import annotations
-
 import copy
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from river.base import BinaryDriftDetector
 
 from ..rows import Rows
 from ..settings import Array
@@ -46,8 +45,6 @@ class Watch(NamedTuple):
 
     def judged(self, places: Array, detector: Any) -> tuple[Watch, bool]:
         """After a river detector has seen the rows' ranks, and whether it found a change."""
-        from river.base import BinaryDriftDetector
-
         ranks = self.frame.ranks(places)
         series = (ranks > HIGH if isinstance(detector, BinaryDriftDetector) else ranks).tolist()
         judges, found = copy.deepcopy(self.judges) or (detector.clone(), detector.clone()), False

@@ -1,7 +1,5 @@
 """Anomaly scores that are tail probabilities, whether or not the family fits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the estimators share: one Learner, rows read by name, and the saved form."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Classification from few labels, under the user's costs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from typing import Any

@@ -1,10 +1,7 @@
 """From beliefs to actions, and the account of what they cost."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
-from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,14 +39,14 @@ class Decisions:
 
     def expected(self, belief: list[float]) -> dict[Any, float]:
         rows = zip(self.actions, self.costs, strict=True)
-        return {action: sum(map(mul, row, belief)) for action, row in rows}
+        return {action: math.sumprod(row, belief) for action, row in rows}
 
     def decide(self, belief: list[float]) -> tuple[Any, float]:
         if not belief:
             return None, math.nan
         if self.loss is None:
             return self.actions[belief.index(most := max(belief))], 1 - most
-        costs = [sum(map(mul, row, belief)) for row in self.costs]
+        costs = [math.sumprod(row, belief) for row in self.costs]
         return self.actions[costs.index(least := min(costs))], least
 
     def answers(self, decisions: list[tuple[Any, float]], like: Any) -> tuple[Any, Any]:
@@ -62,7 +59,7 @@ class Decisions:
     def pay(self, action: Any, y: int, w: float, belief: list[float]) -> None:
         costs = self.costs[self.actions.index(action)]
         paid, predicted, n = self.ledger
-        self.ledger = paid + w * costs[y], predicted + w * sum(map(mul, costs, belief)), n + w
+        self.ledger = paid + w * costs[y], predicted + w * math.sumprod(costs, belief), n + w
 
     @property
     def cost(self) -> Cost:

@@ -1,7 +1,5 @@
 """Ways to tell classes apart. Each gives log odds, up to a constant, for one row or for many."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Results in the kind of table that the rows came in, with its index."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

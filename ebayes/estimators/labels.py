@@ -1,7 +1,5 @@
 """The labelled rows that are kept."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple

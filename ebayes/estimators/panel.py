@@ -1,7 +1,5 @@
 """The default classifier: the learner's atoms and four other experts, in a logarithmic pool."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass, fields

@@ -1,7 +1,5 @@
 """How far to believe each expert, learnt from what they said of labels before seeing them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The posterior over the atoms, as clusters and as features."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How surprising a row is, as a rank among other rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..prior import Prior

@@ -1,7 +1,5 @@
 """The classifier's step: more atoms than the likelihood alone would ask for."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a saved estimator holds."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 from ..state import SavedLearner

@@ -1,7 +1,5 @@
 """Tiles where the experts leave no doubt. A row inside one gets the tile's belief, unasked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

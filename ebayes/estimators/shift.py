@@ -1,7 +1,5 @@
 """The classes' shares after a change, of which the older labels know nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..rule import Rule

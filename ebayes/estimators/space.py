@@ -1,7 +1,5 @@
 """The scale on which the classifier compares rows, and the geometry that its experts share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Labels as votes on the learner's own atoms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,13 +1,11 @@
 """What a family must say about its distributions, and what follows from that."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -21,7 +19,6 @@ ARRAYS = SimpleNamespace(log=np.log, log1p=np.log1p, exp=np.exp, lgamma=special.
 Kernel = Callable[[Any, Any], Any]
 View = tuple[Array, Array, Callable[[Array, Array], Array]]
 REAL, POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
-T = TypeVar("T")
 
 
 class Atom(SimpleNamespace):
@@ -307,7 +304,7 @@ def ranks(rows: Rows) -> Array:
     return values[0] + below * (np.fmax.reduce(values) - values[0])
 
 
-def remembered(rows: Rows, family: Family, make: Callable[[Rows], T]) -> T:
+def remembered[T](rows: Rows, family: Family, make: Callable[[Rows], T]) -> T:
     """`make(rows)`, worked out once however many passes EM makes over them."""
     key = f"{id(family)} {make.__name__}"
     if key not in rows.memo:

@@ -1,12 +1,11 @@
 """Successes, each count out of its own number of trials."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 from scipy import special
+lazy from scipy.stats import binom
 
 from ..rows import Rows
 from ..settings import MAX_ORDER, TINY, Array
@@ -57,8 +56,6 @@ class Binomial(Family):
         return np.where(x < 0, 0, np.where(x >= known, 1, inside))
 
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
-        from scipy.stats import binom  # slow to import
-
         return binom.ppf(u, known, theta)
 
     def spread(self, theta: Array, known: float) -> Array:

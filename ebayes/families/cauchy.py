@@ -1,7 +1,5 @@
 """Heavy tails, with a free location and scale."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any, ClassVar

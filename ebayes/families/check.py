@@ -1,7 +1,5 @@
 """Checks that any family can be run through: does it agree with itself, and can EM fit it?"""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

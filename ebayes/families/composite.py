@@ -1,7 +1,5 @@
 """What families that are made of other families share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Hathaway's constraint and shrinkage in several dimensions. Both are free of units."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

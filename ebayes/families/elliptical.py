@@ -1,7 +1,5 @@
 """Translations of a normal or Student's t distribution in several dimensions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -10,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 from scipy import special
+lazy from scipy import stats
 
 from ..rows import Rows
 from ..settings import TINY, Array
@@ -80,8 +79,6 @@ class EllipticalTranslation(Family):
         return score
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
-        from scipy import stats  # slow to import
-
         gaps = (x - self.centre(theta, 1.0)[..., None, :]).reshape(-1, self.columns)
         if self.df is None:
             values = stats.multivariate_normal(cov=self._shape, seed=0).cdf(gaps)

@@ -1,7 +1,5 @@
 """Waiting times with an unknown rate."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A family cut down to a list of candidate atoms."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from operator import attrgetter
 from typing import Any

@@ -1,7 +1,5 @@
 """Positive amounts, with a free shape and scale."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """The linear algebra of many normal atoms at once: A atoms, m rows, d columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache

@@ -1,7 +1,5 @@
 """Requests whose mixtures cannot be identified, and why."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -78,7 +76,7 @@ def _overlap(a: Family, b: Family) -> bool:
         if not isinstance(one, Product) and (parts := getattr(one, "families", ())):
             return any(_overlap(part, other) for part in parts)
     if isinstance(a, Product) and isinstance(b, Product):
-        return all(map(_overlap, a.families, b.families))
+        return all(map(_overlap, a.families, b.families, strict=True))
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Product):
             return isinstance(other, MultivariateNormal) and all(

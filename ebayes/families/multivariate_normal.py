@@ -1,7 +1,5 @@
 """Normal distributions in several dimensions, with missing and redundant columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import multivariate_normal
 
 from ..rows import Rows
 from ..settings import TINY, Array
@@ -35,8 +34,6 @@ class MultivariateNormal(Family):
         raise NotImplementedError("rows are vectors: use log_kernel")
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
-        from scipy.stats import multivariate_normal  # slow to import
-
         atoms = zip(*split(theta.reshape(-1, theta.shape[-1])), strict=True)
         values = [multivariate_normal(mean, cov, seed=0).cdf(x) for mean, cov in atoms]
         return np.reshape(values, (*theta.shape[:-1], len(x)))

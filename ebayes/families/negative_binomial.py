@@ -1,11 +1,10 @@
 """Counts that vary more than a Poisson's."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import nbinom
 
 from ..rows import Rows
 from ..settings import TINY, Array
@@ -50,8 +49,6 @@ class NegativeBinomial(Family):
         return (x >= 0) * special.betainc(size, np.floor(x.clip(0)) + 1, size / (size + mean))
 
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
-        from scipy.stats import nbinom  # slow to import
-
         mean, size = parameters(theta)
         if np.any(mean + mean / size > HUGE):  # scipy's search may then not end
             return super().quantile(theta, u, known)

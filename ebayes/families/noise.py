@@ -1,13 +1,12 @@
 """A scipy distribution in one dimension, tabulated so that a row need not call scipy."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
+lazy from scipy.interpolate import PPoly
 
 from ..settings import Array
 
@@ -121,8 +120,6 @@ class Noise:
 
     def _close(self, knots: Array, table: Array) -> None:
         """Add the pieces beyond either end."""
-        from scipy.interpolate import PPoly  # slow to import
-
         slope, ends = SLOPE / self.spread, np.zeros((2, 6))
         ends[:, 5] = table[0, 5], table[-1, 5]
         if np.isfinite(self.low):

@@ -1,7 +1,5 @@
 """Normal distributions with a free mean and standard deviation."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Noisy measurements of an unknown mean, each with its own standard error."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Counts, each over its own exposure."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

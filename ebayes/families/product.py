@@ -1,7 +1,5 @@
 """Columns of different kinds, independent within each atom."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Constant columns, and columns that are linear in earlier ones, take no part in a normal fit."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..rows import Rows

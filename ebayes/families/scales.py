@@ -1,7 +1,5 @@
 """Hathaway's constraint on free scales, and their shrinkage toward each other."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..settings import TINY, Array

@@ -4,8 +4,6 @@ EM never gives an atom a row outside its support, nor takes away the last row in
 move an edge or change an atom's kind. These moves are judged by the likelihood itself.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..settings import Array

@@ -1,12 +1,11 @@
 """A known noise distribution at an unknown location."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy import stats
 
 from ..rows import Rows
 from ..settings import EPSILON, TINY, Array
@@ -227,8 +226,6 @@ def _is_named(distribution: Any) -> bool:
 
 def _named(distribution: Any) -> Any:
     """(name, *parameters) if scipy can make the distribution again from that; otherwise itself."""
-    from scipy import stats  # slow to import
-
     if _is_named(distribution):
         return distribution
     if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
@@ -255,8 +252,6 @@ def _named(distribution: Any) -> Any:
 
 
 def _frozen(distribution: Any) -> Any:
-    from scipy import stats  # slow to import
-
     if not _is_named(distribution):
         return distribution
     name, *parameters = distribution

@@ -1,7 +1,5 @@
 """Atoms of different families in one mixture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial, reduce

@@ -1,16 +1,15 @@
 """The band around the empirical cdf, and the fit that lies deepest in it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..families.base import Family
+from ..families import Family
 from ..rows import Rows
 from ..settings import TINY, Array
-from ..summary.evidence import Evidence, Steps
+from ..summary import Evidence
+from ..summary.evidence import Steps
 from .em import Problem
 
 POINTS = 64  # checked in each view of a sample

@@ -1,14 +1,12 @@
 """EM on many mixtures at once. They are stacked in one array, padded with atoms of weight 0."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..families.base import Constraint, Family
+from ..families import Constraint, Family
 from ..prior import log_interval, normalise
 from ..rows import Rows
 from ..settings import TINY, Array

@@ -4,8 +4,6 @@ A move only deals the rows out anew. One M-step turns that into parameters, so m
 family.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

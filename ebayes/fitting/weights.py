@@ -1,8 +1,7 @@
 """The best weights on atoms that stay where they are. Each solver sees only a matrix."""
 
-from __future__ import annotations
-
 import numpy as np
+lazy from scipy.optimize import LinearConstraint, milp, nnls
 
 from ..settings import TINY, Array
 
@@ -15,8 +14,6 @@ def least_squares(residuals: Array) -> Array:
 
     The problem is homogeneous, so one more equation, Σ weights = 1, only scales the answer.
     """
-    from scipy.optimize import nnls  # slow to import
-
     matrix = np.vstack([residuals.T, np.ones(len(residuals))])
     weights = nnls(matrix, np.arange(len(matrix)) == len(matrix) - 1, maxiter=50 * len(residuals))[
         0
@@ -59,8 +56,6 @@ def least_excess(
     At most `most` are positive, and no two that `clashes` (k, k) marks. That takes an integer
     program, which is solved to the end unless `nodes` limits its search.
     """
-    from scipy.optimize import LinearConstraint, milp  # slow to import
-
     k = len(excess)
     pairs = np.argwhere(np.triu(np.zeros((k, k)) if clashes is None else clashes, 1))
     eye, most = np.eye(k), most or k

@@ -5,8 +5,6 @@ copies of a shared atom. Its belief is one vector: the Dirichlet mass on every c
 of rows that no atom explains, then the sums of its rows' features.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple

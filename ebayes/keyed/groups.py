@@ -1,7 +1,5 @@
 """The rows of a table, grouped by key."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

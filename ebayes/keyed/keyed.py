@@ -1,7 +1,5 @@
 """The public face of many keys."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterator
 from typing import Any

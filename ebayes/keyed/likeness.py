@@ -1,7 +1,5 @@
 """How alike keys are, judged by where their rows fall among those of all the keys."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

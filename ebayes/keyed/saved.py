@@ -1,16 +1,15 @@
 """What a saved Keyed holds. A young key is only its rows: its belief follows from them."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..learner import Learner
 from ..rule import Rule
-from ..state.files import Saved, StateError
+from ..state import SavedLearner, StateError
+from ..state.files import Saved
 from ..state.parts import SavedPrior
-from ..state.schema import SavedLearner, restored_options
+from ..state.schema import restored_options
 from ..state.values import Floats, described, rebuilt
 from ..step import Hathaway
 from .common import Common

@@ -1,13 +1,12 @@
 """The learner over every key's first rows, and when the common model is taken from it."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from typing import Any, NamedTuple
 
-from ..learner import Learner, MisfitWarning
+from ..learner import Learner
 from ..reader import Reader
+from ..stream import MisfitWarning
 from . import young
 from .common import Common, learn
 

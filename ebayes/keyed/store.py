@@ -1,7 +1,5 @@
 """All that is known of the keys, and how a table of rows changes it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field

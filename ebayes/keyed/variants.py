@@ -1,11 +1,9 @@
 """Copies of each atom, moved a little: the places where one key's atom may lie."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 
-from ..families.base import Constraint
+from ..families import Constraint
 from ..prior import Prior
 from ..rows import Rows
 from ..settings import Array

@@ -1,7 +1,5 @@
 """What is kept of each key's first rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 

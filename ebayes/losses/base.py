@@ -1,7 +1,5 @@
 """A loss, and the policy that it becomes once the values of θ are known."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """What each action costs under each label."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The user's own loss, over a list of actions or over an interval."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Losses for estimating a quantity of θ, each minimised in closed form."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

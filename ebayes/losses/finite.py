@@ -1,9 +1,7 @@
 """Losses with a finite list of actions."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Callable, Hashable, Sequence
-from operator import mul
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,7 +34,7 @@ class Table(Policy):
         if self.rows is None:
             expected = self.regrets.dot(odds).tolist()
         else:
-            expected = [sum(map(mul, row, odds)) for row in self.rows]
+            expected = [math.sumprod(row, odds) for row in self.rows]
         best = expected.index(least := min(expected))
         expected[best] = np.inf
         return self.actions[best] if min(expected) > least * (1 + 1e-9) + 1e-150 else None

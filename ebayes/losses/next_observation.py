@@ -1,7 +1,5 @@
 """A loss on what the same unit shows next, such as a stock level against demand."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Robbins's rule, which needs no estimate of G."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """Hathaway's constrained EM, from one start and with no search."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Estimators that only weigh a list of atoms: a `Finite` family's candidates, or a grid."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import replace
 

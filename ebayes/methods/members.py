@@ -1,7 +1,5 @@
 """The paper's own 𝔊(Bⱼ, j): at most j atoms, inside Bⱼ, at Euclidean distances of 1/j or more."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

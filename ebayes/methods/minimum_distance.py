@@ -1,12 +1,11 @@
 """The mixture of a known order whose cdf lies nearest to the empirical one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
+lazy from scipy.optimize import minimize
 
 from ..families import Family
 from ..fitting.em import Fits, climb, expect
@@ -105,8 +104,6 @@ class Descent:
 
     def _round(self, member: Member, unit: float) -> tuple[Member, bool]:
         """Sequential quadratic programming in (weights, moves in θ, the largest excess)."""
-        from scipy.optimize import minimize  # slow to import
-
         (weights, start), band, shares = member, self.situation.band, self.shares
         (k, p), leeway = start.shape, self.situation.family.leeway(start, self.situation.known)
 

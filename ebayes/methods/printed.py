@@ -1,7 +1,5 @@
 """Step 3 of Yakowitz's algorithm, as he wrote it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..distances.empirical import Comparison, mixture_cdf
+from ..distances import Comparison, mixture_cdf
 from ..families import Family
 from ..fitting.em import Fits, expect, maximise
 from ..fitting.weights import least_excess

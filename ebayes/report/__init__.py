@@ -4,7 +4,7 @@ Each picture draws on the axes given, or on new ones, and returns them.
 """
 
 try:
-    import matplotlib  # noqa: F401
+    import matplotlib
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "pictures and reports need matplotlib: pip install 'ebayes[plot]'", name="matplotlib"

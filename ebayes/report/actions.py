@@ -1,7 +1,5 @@
 """The rule in force: what it does with each row, and what it expects that to cost."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

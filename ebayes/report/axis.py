@@ -1,7 +1,5 @@
 """The stretch of a column that is worth showing."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The empirical cdf in its band, which is the test that each step puts to its fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Colours, axes and text. Every string that a user chose reaches matplotlib through here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib import pyplot
 
 from .axis import Axis
 
@@ -39,9 +38,7 @@ def tint(colour: str, strength: float = 0.14) -> tuple[float, ...]:
 
 
 def prepared(ax: Axes | None, title: str) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot  # so that `pyplot.show()` and notebooks find the figure
-
+    if ax is None:  # through pyplot, so that `pyplot.show()` and notebooks find the figure
         ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", **LITERAL)

@@ -1,7 +1,5 @@
 """The course of the stream: regret and atoms against the number of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

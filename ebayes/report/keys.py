@@ -1,7 +1,5 @@
 """What the page says of many keys."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..keyed import Keyed

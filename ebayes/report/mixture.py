@@ -1,7 +1,5 @@
 """The rows with the fitted components and the decision regions."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

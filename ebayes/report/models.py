@@ -1,7 +1,5 @@
 """The scene of each kind of model."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """One self-contained HTML page: no scripts, and nothing fetched."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from base64 import b64encode

@@ -1,7 +1,5 @@
 """Drawing over two columns."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

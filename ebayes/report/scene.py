@@ -1,7 +1,5 @@
 """What the pictures need of a learner, each part worked out once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real

@@ -1,7 +1,5 @@
 """What has been learnt, in plain words."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

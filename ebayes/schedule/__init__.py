@@ -1,7 +1,5 @@
 """When the step runs: the tolerances δⱼ and the thresholds Nⱼ and Mⱼ."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from itertools import count, islice

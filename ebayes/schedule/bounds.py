@@ -1,11 +1,10 @@
 """N(c, d): a count past which P[‖Hₙ − F‖ > c] < d, whatever F is."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 
 from scipy import special
+lazy from scipy.stats import kstwo
 
 
 def dkw(c: float, log_d: float) -> int:
@@ -16,8 +15,6 @@ def dkw(c: float, log_d: float) -> int:
 @lru_cache(maxsize=4096)
 def massey(c: float, d: float) -> int:
     """One dimension: the smallest count for a continuous F, which serves for any other too."""
-    from scipy.stats import kstwo  # slow to import
-
     if d >= 1:
         return math.floor(0.5 / c)  # the statistic is never below 1/2n
 

@@ -1,9 +1,8 @@
 """The largest κ with ‖Q(G) − Q(G′)‖ ≥ κ‖G − G′‖, for all G and G′ on listed candidates."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
+lazy from scipy.optimize import linprog
 
 from ..distances.atoms import corners, reach
 from ..families import Family
@@ -55,8 +54,6 @@ def kappa(family: Family, cdfs: Array) -> float:
     ‖λ‖₁ ‖Q(G) − Q(G′)‖. One linear program an orthant finds the least ‖λ‖₁, and by duality no
     smaller factor holds.
     """
-    from scipy.optimize import linprog  # slow to import
-
     theta = family.coordinates(candidates(family, "κ"))
     gaps, worst = cdfs[1:] - cdfs[0], 1.0  # differences remove the constant
     both = np.hstack([gaps, -gaps])

@@ -3,8 +3,6 @@
 Any such pair bounds Yakowitz's δⱼ from above. No search can bound it from below.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Learning from a DataFrame, and applying a frozen rule to one."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Which columns of a DataFrame make up a row, and what column an action makes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 

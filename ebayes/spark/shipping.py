@@ -1,7 +1,5 @@
 """Giving the executors the driver's own ebayes."""
 
-from __future__ import annotations
-
 import atexit
 import shutil
 import tempfile

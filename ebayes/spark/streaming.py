@@ -1,7 +1,5 @@
 """Structured Streaming with one learner a key, kept in Spark's state store."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib

@@ -1,7 +1,5 @@
 """The saved form of a learner: versioned JSON, with no pickle and no code in it."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,14 +1,12 @@
 """Writing a saved form atomically, and reading it back checked."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -27,9 +25,6 @@ class Saved(BaseModel):
     format: ClassVar[str]  # of the models that make up a whole file
 
 
-Form = TypeVar("Form", bound=Saved)
-
-
 def dumps(saved: Saved, note: Any = None) -> bytes:
     """`note` is any JSON that the caller wants kept with the state; `peek` gives it back."""
     content = {"state": saved.model_dump(mode="json")} | ({} if note is None else {"note": note})
@@ -37,7 +32,7 @@ def dumps(saved: Saved, note: Any = None) -> bytes:
     return json.dumps(head | content, separators=(",", ":")).encode()
 
 
-def loads(form: type[Form], data: bytes, name: str = "the state") -> Form:
+def loads[Form: Saved](form: type[Form], data: bytes, name: str = "the state") -> Form:
     envelope = _opened(data, name, form.format)
     try:
         return form.model_validate(envelope.get("state"))
@@ -86,7 +81,7 @@ def write(saved: Saved, path: str | os.PathLike[str], note: Any = None) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(form: type[Form], path: str | os.PathLike[str]) -> Form:
+def read[Form: Saved](form: type[Form], path: str | os.PathLike[str]) -> Form:
     _within_limit(os.path.getsize(path), path)
     return loads(form, Path(path).read_bytes(), str(path))
 

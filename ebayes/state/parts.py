@@ -1,7 +1,5 @@
 """The saved forms of a learner's parts."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..drift import Monitor

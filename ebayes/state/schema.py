@@ -1,7 +1,5 @@
 """What a saved learner holds."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar, NamedTuple
 

@@ -1,7 +1,5 @@
 """Arrays and settings as JSON."""
 
-from __future__ import annotations
-
 import base64
 import math
 import zlib
@@ -100,7 +98,7 @@ def same_but_for_code(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same_but_for_code(a[k], b[k]) for k in a if k != "own")
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(same_but_for_code, a, b))
+        return len(a) == len(b) and all(map(same_but_for_code, a, b, strict=True))
     return bool(a == b)
 
 

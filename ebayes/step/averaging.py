@@ -1,7 +1,5 @@
 """Gₙ as a weighted average of candidates, with its atoms kept apart."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What makes Yakowitz's bound (18) hold at a step of the certified schedule."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ The log weights are a short cosine series with normal priors on its terms, after
 g-modelling. It joins the average by its marginal likelihood, so it drops out where G is finite.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..fitting.em import Problem

@@ -1,7 +1,5 @@
 """Giving one fit of a thinned sample the precision of all the rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

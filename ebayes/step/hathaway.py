@@ -1,7 +1,5 @@
 """The default step: of the members in the band, take what the constrained likelihood prefers."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Hathaway's estimator itself: maximum likelihood at a known order, under the constraint."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a way of choosing Gₙ is given, and what it returns."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..families.base import Chart, Family
+from ..families import Family
+from ..families.base import Chart
 from ..fitting.band import Band
 from ..fitting.em import Fits, Problem
 from ..prior import Prior

@@ -6,14 +6,12 @@ multipliers were fitted to minimise cumulative regret on random mixtures: overla
 cheaper than Laplace's method says.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..families.base import Constraint
+from ..families import Constraint
 from ..families.covariances import pseudo_rows
 from ..fitting.em import Climb, Problem
 from ..fitting.moves import middle_and_spread

@@ -1,7 +1,5 @@
 """Mixing distributions that the rows leave plausible, by a weighted likelihood bootstrap."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..fitting.em import Fits, climb, expect

@@ -1,7 +1,5 @@
 """Running one step, naming its atoms, and the record that it leaves."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

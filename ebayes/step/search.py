@@ -1,7 +1,5 @@
 """The search over orders and constraints, by penalised likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

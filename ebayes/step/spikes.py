@@ -1,14 +1,13 @@
 """For methods that cannot give every repeated value an atom of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
 from ..rows import Rows
 from ..settings import Array
-from ..summary.evidence import Evidence, Steps
+from ..summary import Evidence
+from ..summary.evidence import Steps
 
 
 def at_most(evidence: Evidence, most: int | None) -> Evidence:

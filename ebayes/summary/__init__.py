@@ -1,7 +1,5 @@
 """What is kept of the stream, in bounded memory. Summaries are immutable."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..prior import Prior

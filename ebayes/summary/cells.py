@@ -4,13 +4,11 @@ The empirical cdf is exact at every cell's edges. For fitting, a cell is the two
 its moments (Gauss's rule), which leaves an error of the fourth order in its width, in any family.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..families.base import Family
+from ..families import Family
 from ..rows import Rows
 from ..settings import Array
 from . import ties

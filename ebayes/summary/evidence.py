@@ -1,7 +1,5 @@
 """A summary as the step sees it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Summaries put together, and summaries that fade."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -5,13 +5,11 @@ before, less those over the rows after, are added to a correction, so that the s
 correction together have the precision of the whole stream.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..families.base import Family
+from ..families import Family
 from ..prior import Prior, match, normalise, overlap
 from ..rows import Rows
 from ..settings import BLOCK, TINY, Array

@@ -1,7 +1,5 @@
 """What repeated values say: the resolution of a measurement, and true spikes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..settings import EPSILON, Array

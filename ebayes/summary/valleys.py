@@ -1,7 +1,5 @@
 """Valleys in a histogram. They show many groups at once, where a split in two gains nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..settings import Array

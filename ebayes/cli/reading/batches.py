@@ -1,7 +1,5 @@
 """Some rows of the input, kept as they came."""
 
-from __future__ import annotations
-
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

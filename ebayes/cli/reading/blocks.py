@@ -1,7 +1,5 @@
 """Bytes to whole lines, a block at a time."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import os

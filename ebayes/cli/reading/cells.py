@@ -1,7 +1,5 @@
 """Numbers as people write them. What could be read in two ways is refused."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

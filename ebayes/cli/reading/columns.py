@@ -1,7 +1,5 @@
 """Which columns play which part, and their values as a learner takes them."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

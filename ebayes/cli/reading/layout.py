@@ -5,8 +5,6 @@ more. Sniffers that weigh a sample would take a ragged row, or a decimal comma, 
 the lines above it.
 """
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The input: a local file, which can be read again, or a pipe, which cannot."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import os
@@ -14,6 +12,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 from pydantic_core import from_json
+lazy import pyarrow.parquet as pq
 
 from .batches import Batch, JsonLines, Lines, Typed
 from .blocks import BLOCK, LONGEST, arriving, whole_lines
@@ -81,8 +80,6 @@ class Source:
     # Parquet
 
     def _open_parquet(self) -> None:
-        import pyarrow.parquet as pq
-
         if self.live:
             raise ValueError("Parquet cannot be read from a pipe: give the file's name")
         self._parquet = pq.ParquetFile(self.file, buffer_size=BLOCK, pre_buffer=False)
