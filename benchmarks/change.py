@@ -15,7 +15,7 @@ from river.drift import ADWIN
 
 import ebayes as eb
 from ebayes import drift, families
-from ebayes.rows import Rows
+from ebayes.data.rows import Rows
 
 CHANGES = {
     "a mean moves by 1": ([0.5, 0.5], [0, 5]),

@@ -7,8 +7,8 @@ import numpy as np
 
 import ebayes as eb
 from ebayes import families, methods
+from ebayes.data.rows import Rows
 from ebayes.distances import levy
-from ebayes.rows import Rows
 
 STREAMS, STAGES = 60, 8
 FAMILY = families.Finite(families.Normal(), mean=[0, 2, 4], sd=1)

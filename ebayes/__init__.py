@@ -1,12 +1,12 @@
 """An online empirical Bayes learner: rows in, Bayes actions out, regret tracked."""
 
 from . import drift, families, losses, methods
-from .batch import Fit, fit
+from .decision import Rule
 from .drift import Change
 from .learner import ChangeWarning, Learner, MisfitWarning
+from .model import Fit, fit
 from .prior import Prior
 from .regret import Regret
-from .rule import Rule
 from .schedule import Schedule
 from .state import StateError
 from .step import Step

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .display import brief, html_table
+from .data import TINY, Array, Rows, brief, html_table
 from .families import Atom, Family
-from .rows import Rows
-from .settings import TINY, Array
 
 FAR = 1e10  # spreads from the atoms; beyond it the posterior has settled, and floats lose it
 LEAST_LOG = -500.0  # exp is slow near underflow

@@ -11,13 +11,12 @@ import numpy as np
 from scipy import special
 lazy from scipy.stats import qmc
 
+from .data import Array, Rows
+from .decision import Rule
 from .losses import Loss
-from .memory import Memory, Options
+from .methods.hathaway.plausible import plausible
+from .model import Model, Options
 from .prior import Prior
-from .rows import Rows
-from .rule import Rule
-from .settings import Array
-from .step.plausible import plausible
 
 DRAWS = 100
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
@@ -56,14 +55,14 @@ class Period(NamedTuple):
     cumulative: float
 
 
-class Era(NamedTuple):
+class Segment(NamedTuple):
     """The rows up to the count `end`, which came from a G that no longer holds."""
 
     end: float
     prior: Prior
 
 
-class Worlds:
+class Risks:
     """Priors to judge a rule under, each with the points and weights that integrate over it."""
 
     def __init__(self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int) -> None:
@@ -100,14 +99,14 @@ class Regret:
     realised: Realised | None
     _priors: Sequence[Prior]
     _levels: Array
-    _memory: Memory
+    _model: Model
     _n: float
     _initial: Prior | None
-    _eras: Sequence[Era] = ()
+    _segments: Sequence[Segment] = ()
 
     @property
     def bayes_risk(self) -> float:
-        return self._worlds.bayes_risk if self._priors else np.nan
+        return self._risks.bayes_risk if self._priors else np.nan
 
     @property
     def current(self) -> float:
@@ -126,26 +125,26 @@ class Regret:
     @property
     def since(self) -> float:
         """Where `history` and `cumulative` start: at 0, a merge, or the oldest step kept."""
-        return self._memory.since
+        return self._model.since
 
     @cached_property
     def history(self) -> tuple[Period, ...]:
         """Every rule so far, judged by what is now known of the G that its rows came from."""
-        loss, reader, steps = self._memory.rule.loss, self._memory.reader, self._memory.steps
+        loss, reader, steps = self._model.rule.loss, self._model.reader, self._model.steps
         rules = [(s.j, s.n, Rule(s.prior, loss, reader, s.resolution)) for s in steps]
         if not steps or steps[0].n > self.since:
             rules.insert(0, (0, self.since, Rule(self._initial, loss, reader)))
         ends, periods, total = [*(n for _, n, _ in rules[1:]), self._n], [], 0.0
-        edges = np.array([-np.inf, *(era.end for era in self._eras), np.inf])
+        edges = np.array([-np.inf, *(segment.end for segment in self._segments), np.inf])
         for i, ((j, start, rule), end) in enumerate(zip(rules, ends, strict=True)):
-            # The rows that the rule decided in each era; if it has had none, the next row.
+            # The rows that the rule decided in each segment; if it has had none, the next row.
             shares = np.diff(edges.clip(start, end if end > start else start + 1))
             regrets: Array = np.zeros(1)
             draws = DRAWS if 4 * end > self._n else DRAWS // 5  # they agree about an old rule
-            for era in np.flatnonzero(shares).tolist():
-                latest = era == len(self._eras) and i == len(rules) - 1
-                part = self._current if latest else self._under(rule, era, draws)
-                regrets = regrets + part * shares[era] / shares.sum()
+            for segment in np.flatnonzero(shares).tolist():
+                latest = segment == len(self._segments) and i == len(rules) - 1
+                part = self._current if latest else self._under(rule, segment, draws)
+                regrets = regrets + part * shares[segment] / shares.sum()
             rows, mean = end - start, float(regrets.mean())
             total += rows * mean if rows else 0.0
             periods.append(Period(j, start, rows, mean, float(np.quantile(regrets, LEVEL)), total))
@@ -161,35 +160,37 @@ class Regret:
         return text
 
     @cached_property
-    def _worlds(self) -> Worlds:
+    def _risks(self) -> Risks:
         points = 16_384 if self.source == "exact" else 256
-        return Worlds(self._priors, self._memory.rule.loss, self._levels, points)
+        return Risks(self._priors, self._model.rule.loss, self._levels, points)
 
     @cached_property
-    def _earlier(self) -> Callable[[int], Worlds]:
-        """The worlds of each era. They are asked for in order, so only the last are kept."""
-        loss, points = self._memory.rule.loss, 16_384 if self.source == "exact" else 1024
-        return lru_cache(2)(lambda era: Worlds([self._eras[era].prior], loss, self._levels, points))
+    def _earlier(self) -> Callable[[int], Risks]:
+        """The risks in each segment. They are asked for in order, so only the last are kept."""
+        loss, points = self._model.rule.loss, 16_384 if self.source == "exact" else 1024
+        return lru_cache(2)(
+            lambda segment: Risks([self._segments[segment].prior], loss, self._levels, points)
+        )
 
     @cached_property
     def _current(self) -> Array:
-        return self._under(self._memory.rule, len(self._eras))
+        return self._under(self._model.rule, len(self._segments))
 
-    def _under(self, rule: Rule, era: int, draws: int = DRAWS) -> Array:
-        priors = self._priors if era == len(self._eras) else [self._eras[era].prior]
+    def _under(self, rule: Rule, segment: int, draws: int = DRAWS) -> Array:
+        priors = self._priors if segment == len(self._segments) else [self._segments[segment].prior]
         if not priors:
             return np.array([np.nan])
         if rule.prior is not None:
-            worlds = self._worlds if priors is self._priors else self._earlier(era)
-            return worlds.regrets(rule, draws)
+            risks = self._risks if priors is self._priors else self._earlier(segment)
+            return risks.regrets(rule, draws)
         # Deciding each row alone is slow, and it lasts only a few rows.
         points = 128 if self.source == "exact" or len(priors) == 1 else 16
-        return Worlds(priors[:8], rule.loss, self._levels, points).regrets(rule)
+        return Risks(priors[:8], rule.loss, self._levels, points).regrets(rule)
 
 
 def report(
     options: Options,
-    memory: Memory,
+    model: Model,
     n: float,
     ledger: Ledger,
     truth: Prior | Mapping[float, Prior] | None,
@@ -198,41 +199,41 @@ def report(
         starts = sorted(truth)
         if not starts or starts[0] > 0:
             raise ValueError(f"the first truth must hold from the count 0; the counts are {starts}")
-        eras = [Era(end, truth[start]) for start, end in pairwise(starts) if end <= n]
-        truth = truth[starts[len(eras)]]
+        segments = [Segment(end, truth[start]) for start, end in pairwise(starts) if end <= n]
+        truth = truth[starts[len(segments)]]
     else:
-        eras = _estimated_eras(memory, options.half_life if truth is None else None)
-    family, summary = memory.reader.family, memory.current
+        segments = _estimated_segments(model, options.half_life if truth is None else None)
+    family, summary = model.reader.family, model.current
     if truth is not None:
         if family is None:
-            memory = Memory(
-                Rule(None, options.loss, type(memory.reader)(truth.family, truth.dimension))
+            model = Model(
+                Rule(None, options.loss, type(model.reader)(truth.family, truth.dimension))
             )
         elif type(truth.family) is not type(family):
             raise ValueError(f"the truth must be of {type(family).__name__}, as the learner is")
-        elif memory.reader.dimension not in (None, truth.dimension):
+        elif model.reader.dimension not in (None, truth.dimension):
             raise ValueError(
-                f"the truth has {truth.dimension} columns, not {memory.reader.dimension}"
+                f"the truth has {truth.dimension} columns, not {model.reader.dimension}"
             )
         family = truth.family
     levels = np.array([(family.default_known if family else None) or 1.0])
     if summary is not None:
-        levels = _levels(memory.family.scorable(summary.points()))
-    rest = levels, memory, n, options.method.initial, eras
+        levels = _levels(model.family.scorable(summary.points()))
+    rest = levels, model, n, options.method.initial, segments
     if truth is not None:
         return Regret("exact", ledger.realised, [truth], *rest)
     priors: Sequence[Prior] = []
     if summary is not None:
-        stage = options.schedule.locate(memory.size(options, n), memory.factor)[0]
+        stage = options.schedule.locate(model.size(options, n), model.factor)[0]
         stage = stage or options.schedule.stages(1)[0]
-        priors = plausible(memory.situation(options, stage), options.method, DRAWS)
+        priors = plausible(model.stage_data(options, stage), options.method, DRAWS)
     return Regret("estimated", ledger.realised, priors, *rest)
 
 
-def _estimated_eras(memory: Memory, half_life: float | None) -> list[Era]:
+def _estimated_segments(model: Model, half_life: float | None) -> list[Segment]:
     """Each stretch between changes, or of one half-life, with the last estimate made in it."""
-    steps, eras = memory.steps, []
-    ends, counts = [change.start for change in memory.changes], [step.n for step in steps]
+    steps, segments = model.steps, []
+    ends, counts = [change.start for change in model.changes], [step.n for step in steps]
     if half_life is not None:
         last = 0.0
         for count in counts:
@@ -240,8 +241,8 @@ def _estimated_eras(memory: Memory, half_life: float | None) -> list[Era]:
                 ends.append(last := count)
     for end in sorted(ends):
         if (i := bisect_right(counts, end) - 1) >= 0:
-            eras.append(Era(end, steps[i].prior))
-    return eras
+            segments.append(Segment(end, steps[i].prior))
+    return segments
 
 
 def _levels(rows: Rows) -> Array:

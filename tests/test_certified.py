@@ -21,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::ebayes.MisfitWarning")
 class Stubborn(eb.methods.Method):
     """All the weight on the first candidate, whatever the rows."""
 
-    def choose(self, situation):
-        prior = eb.Prior.of(situation.family, np.ones(1), situation.family.candidates[:1])
+    def choose(self, data):
+        prior = eb.Prior.of(data.family, np.ones(1), data.family.candidates[:1])
         return Choice(prior, prior, 0.0)
 
 

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from river import drift as river_drift
 
 import ebayes as eb
-from ebayes import drift, families, memory
+from ebayes import drift, families
+from ebayes.data.rows import Rows
+from ebayes.drift.cusum import Cusum
 from ebayes.drift.frames import frame, laid_out
-from ebayes.drift.watch import Watch
-from ebayes.rows import Rows
+from ebayes.model import model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 COARSE = eb.Schedule(ratio=2)  # few steps, where the steps are not what is tested
@@ -143,7 +144,7 @@ def test_the_budget_sums_to_less_than_the_whole():
 def test_each_bet_has_a_mean_of_at_most_one_over_all_orders_of_the_rows():
     x = np.array([-1.0, 0.1, 0.1, 2.0, 4.0, 9.0, 30.0])
     made = frame(laid_out(BEFORE, Rows.of(x)))
-    start = Watch.of(made, 0)
+    start = Cusum.of(made, 0)
     start = start._replace(sums=start.sums + 100)  # clear of the CUSUM's floor
     values = []
     for last in itertools.combinations(range(7), 2):
@@ -252,7 +253,7 @@ def test_regret_is_charged_to_the_g_that_each_row_came_from(old):
 
 
 def test_what_is_kept_is_bounded_over_many_changes(monkeypatch):
-    monkeypatch.setattr(memory, "MOST_STEPS", 6)
+    monkeypatch.setattr(model, "MOST_STEPS", 6)
     learner, sizes, rng = eb.Learner(schedule=COARSE), [], np.random.default_rng(0)
     for i in range(12):
         learner.learn_many(rng.normal(10 * (i % 2), 1, 640))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from ebayes.cli import main
 from ebayes.cli.reading import Columns, Dialect, Roles, Source, sources
 from ebayes.cli.reading.cells import numbers
-from ebayes.reader import BadRow
+from ebayes.decision.reader import BadRow
 
 X = [1.5, -0.25, 1200.0, np.nan, 3.125]
 CLEAN = "id,x\na,1.5\nb,-0.25\nc,1200\nd,\ne,3.125\n"

@@ -10,9 +10,9 @@ from family_table import CASES, log_density
 
 import ebayes as eb
 from ebayes import families, losses
+from ebayes.data.rows import Rows
 from ebayes.distances import levy
 from ebayes.families import Constraint
-from ebayes.rows import Rows
 
 BY_NAME = {case.name: case for case in CASES}
 EARLY, LATE, LATE_VECTORS = 150, 200_000, 15_000

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import ebayes as eb
 from ebayes import families as F
-from ebayes.rows import Rows
+from ebayes.data.rows import Rows
 
 BY_NAME = {case.name: case for case in CASES}
 FEW_STEPS = eb.Schedule(ratio=1.8)

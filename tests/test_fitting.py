@@ -11,13 +11,13 @@ from sklearn.mixture import GaussianMixture
 
 import ebayes as eb
 from ebayes import families
+from ebayes.data.rows import Rows
 from ebayes.families.scales import fit_variances
 from ebayes.fitting.band import nearest
-from ebayes.fitting.em import Problem, climb, expect, maximise
+from ebayes.fitting.em import Problem, expect, maximise, run_em
 from ebayes.fitting.moves import scattered, started
-from ebayes.rows import Rows
 from ebayes.schedule import Stage
-from ebayes.step import Situation
+from ebayes.step import StageData
 from ebayes.summary import absorb
 
 
@@ -64,7 +64,7 @@ def test_em_never_lowers_the_likelihood_and_stays_feasible(name, c):
     first = at.value
     for i in range(30):
         plain = expect(problem, maximise(problem, at.fits, at.resp))
-        new = climb(problem, at, 1) if i % 3 == 2 else plain
+        new = run_em(problem, at, 1) if i % 3 == 2 else plain
         assert np.all(new.value >= at.value - 1e-8)
         assert new.fits.weights.min() >= 0.05 - 1e-12
         at = new
@@ -133,9 +133,9 @@ def test_each_rows_exposure_and_error_are_used():
         np.testing.assert_allclose(fit.prior.theta, truth.theta, atol=0.08)
 
 
-def situation(x):
+def stage_data(x):
     summary = absorb(None, Rows.of(x), None, (0,))
-    return Situation(families.Normal(), summary, Stage(9, 0.01, 0, 0), np.random.default_rng(0))
+    return StageData(families.Normal(), summary, Stage(9, 0.01, 0, 0), np.random.default_rng(0))
 
 
 def test_the_bands_distance_is_kolmogorovs():
@@ -144,13 +144,13 @@ def test_the_bands_distance_is_kolmogorovs():
     def cdf(t):
         return stats.norm.cdf(t[:, None], *THREE.theta.T) @ THREE.weights
 
-    distance = situation(x).band.distance(THREE.weights, THREE.theta)
+    distance = stage_data(x).band.distance(THREE.weights, THREE.theta)
     assert distance == pytest.approx(stats.kstest(x, cdf).statistic)
 
 
 def test_the_distance_fit_comes_near_a_general_optimisers():
     x = np.random.default_rng(0).laplace(size=300)
-    at = situation(x)
+    at = stage_data(x)
     start = np.ones(1), np.array([[x.mean(), x.std()]])
     general = optimize.minimize(
         lambda t: stats.kstest(x, stats.norm(*t).cdf).statistic, start[1][0], method="Nelder-Mead"

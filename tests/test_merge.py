@@ -3,7 +3,7 @@ import pytest
 
 import ebayes as eb
 from ebayes import families, losses
-from ebayes.step import Hathaway
+from ebayes.methods.hathaway.method import Hathaway
 from ebayes.summary import merging
 
 LINE = eb.Prior(families.Normal(), [0.5, 0.3, 0.2], mean=[0, 3, 7], sd=[1, 1, 0.7])

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 import ebayes as eb
 from ebayes import families, losses
-from ebayes.settings import MAX_STATE_BYTES
+from ebayes.data.settings import MAX_STATE_BYTES
+from ebayes.methods.hathaway.method import Hathaway
 from ebayes.state import SavedLearner, files
-from ebayes.step import Hathaway
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 COARSE = eb.Schedule(ratio=2)
@@ -219,8 +219,8 @@ def test_a_kill_during_save_leaves_a_whole_file(tmp_path):
 class Failing(Hathaway):
     failures: ClassVar = []
 
-    def choose(self, situation):
-        choice = super().choose(situation)
+    def choose(self, data):
+        choice = super().choose(data)
         if self.failures:
             raise self.failures.pop()
         return choice
@@ -278,7 +278,7 @@ def test_an_interrupt_while_a_rule_is_compiled_leaves_the_row_unlearnt(monkeypat
 
     x, learner = np.random.default_rng(0).normal([0, 4] * 2050), eb.Learner()
     learner.learn_many(x)
-    monkeypatch.setattr("ebayes.rule.cut_points", interrupt)
+    monkeypatch.setattr("ebayes.decision.rule.cut_points", interrupt)
     with pytest.raises(KeyboardInterrupt):
         learner.process_one(1.0)
     assert learner.n == learner.summary.n == 4100

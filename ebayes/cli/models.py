@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from .. import families, losses
+from ..data import Array
 from ..keyed import Keyed, SavedKeyed
 from ..learner import Learner
 from ..schedule import Schedule
-from ..settings import Array
 from ..state import SavedLearner, StateError, files
 from .reading import Roles, Values
 from .reading.batches import folded

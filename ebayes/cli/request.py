@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..settings import Settings
+from ..data import Settings
 from . import specs
 from .reading import Dialect, Roles
 

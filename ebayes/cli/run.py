@@ -10,10 +10,10 @@ from itertools import chain
 
 import click
 
-from ..reader import BadRow
+from ..decision import BadRow
+from ..learner import ChangeWarning, MisfitWarning
 from ..state import files
 from ..state.values import described
-from ..stream import ChangeWarning, MisfitWarning
 from . import checkpoints, models, stopping, summary
 from .progress import Learnt, Note, Tally, plan
 from .reading import Batch, Columns, Roles, Source

@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from .. import families, losses
-from ..settings import Settings
+from ..data import Settings
 
 OWN = re.compile(r"([\w.]+):([\w.]+)")
 

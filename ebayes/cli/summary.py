@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..display import brief
+from ..data import brief
 from ..keyed import Keyed
 from ..learner import Learner
 from .models import ByKey, Labelled, Model

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.rows import Rows
 from ..prior import Prior
-from ..rows import Rows
 from . import atoms
 from .empirical import Comparison, mixture_cdf
 

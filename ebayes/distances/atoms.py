@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..settings import Array
+from ..data import Array
 
 MOST_CORNERS = 2**18
 

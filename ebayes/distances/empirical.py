@@ -8,9 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..data import MAX_MAGNITUDE, Array, Rows
 from ..families import Family
-from ..rows import Rows
-from ..settings import MAX_MAGNITUDE, Array
 
 MOST_BOXES = 2**18
 BLOCK = 2**20  # elements of working memory

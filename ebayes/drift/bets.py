@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from ..settings import Array
+from ..data import Array
 
 GRID = np.arange(-4.25, 4.5, 0.5)  # each atom's edges, as normal scores; none is at its centre
 LEAST, MOST = 0.02, 300.0  # so that no one row settles anything

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from ..settings import Settings
+from ..data import Settings
 
 OFFSET = 16  # spreads the budget over the first looks
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ..data import Array, Rows
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import Array
 from .bets import GRID, bets, standard_bets
 
 MOST_ATOMS = 12  # the heaviest get cells of their own
@@ -27,7 +26,7 @@ class Layout(NamedTuple):
 
 
 class Frame(ABC):
-    pooled: bool = False  # is one bet laid on all the groups together?
+    joint: bool = False  # is one bet laid on all the groups together?
 
     def __init__(self, layout: Layout, ratios: Array, groups: int) -> None:
         self.layout, self.groups, (self.cells, self.bets) = layout, groups, ratios.shape
@@ -71,14 +70,14 @@ class Line(Frame):
         cdf = family.cdf(prior.theta, edges, known)
         groups = 2 * BANDS * OCTAVES + 1 if layout.varied else 1
         super().__init__(layout, bets(prior.weights, cdf, fine=not layout.varied), groups)
-        self.edges, self.levels, self.pooled = edges, prior.weights @ cdf, layout.varied
+        self.edges, self.levels, self.joint = edges, prior.weights @ cdf, layout.varied
         middle = np.pad(cdf, ((0, 0), (1, 1)), constant_values=(0, 1))
         middle = (middle[:, 1:] + middle[:, :-1]) / 2
         self._ranks = np.stack([prior.weights @ middle, np.abs(2 * middle - 1).min(axis=0)])
 
     def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
         prior, known = self.layout.prior, self.layout.known
-        if not self.pooled:
+        if not self.joint:
             cells = self.edges.searchsorted(rows.x)
             if type(rows.known) is float and rows.known == known:
                 return cells
@@ -96,7 +95,7 @@ class Line(Frame):
         return self._ranks[:, places[places < self.nowhere] % self.cells]
 
     def _alike(self, rows: Rows) -> Array:
-        if not self.pooled:
+        if not self.joint:
             return super()._alike(rows)
         known = self.layout.known
         return np.asarray((known / 2**OCTAVES <= rows.known) & (rows.known <= known * 2**OCTAVES))

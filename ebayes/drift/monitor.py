@@ -1,4 +1,4 @@
-"""When to look for a change, and through which frames. Immutable, like a learner's memory."""
+"""When to look for a change, and through which frames. Immutable, like a learner's model."""
 
 import math
 from bisect import bisect
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import Rows
 from ..prior import Prior
-from ..rows import Rows
+from .cusum import Cusum
 from .detector import TwoSample
 from .frames import frame, laid_out
-from .watch import Watch
 
 WINDOW = 1024  # the latest rows, kept to start again from
 BIRTHS = (128, 1024, 8192)  # the ages at which a better frame is made
@@ -23,7 +23,7 @@ TABLE = 1 / 8  # with a larger share of weighted rows, a block is part of a freq
 class Monitor(NamedTuple):
     age: int = 0  # the rows since the last alarm
     looks: int = 0  # ever; each spends some of the budget for false alarms
-    watches: tuple[Watch, ...] = ()  # a new one has little to compare with, so the old one overlaps
+    cusums: tuple[Cusum, ...] = ()  # a new one has little to compare with, so the old one overlaps
     window: tuple[Rows, ...] = ()  # in pieces
     held: int = 0  # the rows in `window`
 
@@ -40,7 +40,7 @@ class Monitor(NamedTuple):
 
         `best` is the fit in force for all these rows.
         """
-        age, looks, watches, taken = self.age, self.looks, self.watches, 0
+        age, looks, cusums, taken = self.age, self.looks, self.cusums, 0
         while (end := taken + (size := _block(age, rows.x.ndim)) - age % size) <= len(rows):
             age, taken = age + end - taken, end
             block = self._last(size, rows, end)
@@ -48,30 +48,30 @@ class Monitor(NamedTuple):
                 if weighted > TABLE * size:
                     continue
                 block = block[block.w == 1]
-            watched = []
-            for watch in watches:
+            updated = []
+            for cusum in cusums:
                 looks += 1
-                places = watch.frame.places(block, (seed, looks))
-                watch = watch.after(places)
+                places = cusum.frame.places(block, (seed, looks))
+                cusum = cusum.after(places)
                 if isinstance(detector, TwoSample):
-                    found = watch.sums.max() > detector.limit(looks) + math.log(watch.sums.size)
+                    found = cusum.sums.max() > detector.limit(looks) + math.log(cusum.sums.size)
                 else:
-                    watch, found = watch.judged(places, detector)
+                    cusum, found = cusum.judged(places, detector)
                 if found:
-                    recent = self._last(min(WINDOW, age - watch.born), rows, end)
-                    since = recent[np.arange(-watch.lasted(recent, (seed, 0)), 0)]
+                    recent = self._last(min(WINDOW, age - cusum.born), rows, end)
+                    since = recent[np.arange(-cusum.lasted(recent, (seed, 0)), 0)]
                     return Monitor(looks=looks), end, since
-                watched.append(watch)
-            watches = tuple(watched)
-            if best is None or age < BIRTHS[0] or (watches and age % WINDOW):
+                updated.append(cusum)
+            cusums = tuple(updated)
+            if best is None or age < BIRTHS[0] or (cusums and age % WINDOW):
                 continue
-            if not watches or _outdated(watches[-1], age, block):
+            if not cusums or _outdated(cusums[-1], age, block):
                 layout = laid_out(best, self._last(min(WINDOW, age), rows, end))
-                watches = (*watches[-1:], Watch.of(frame(layout), age))
-            elif age - watches[-1].born >= min(watches[-1].born, BIRTHS[-1]):
-                watches = watches[-1:]
+                cusums = (*cusums[-1:], Cusum.of(frame(layout), age))
+            elif age - cusums[-1].born >= min(cusums[-1].born, BIRTHS[-1]):
+                cusums = cusums[-1:]
         window, held = self._keeping(rows)
-        return Monitor(age + len(rows) - taken, looks, watches, window, held), len(rows), None
+        return Monitor(age + len(rows) - taken, looks, cusums, window, held), len(rows), None
 
     def recent(self) -> Rows | None:
         return Rows.join(self.window)[-WINDOW:] if self.window else None
@@ -105,6 +105,6 @@ def _block(age: int, ndim: int) -> int:
     return 64 << bisect(SLOWER[ndim], age)
 
 
-def _outdated(newest: Watch, age: int, block: Rows) -> bool:
+def _outdated(newest: Cusum, age: int, block: Rows) -> bool:
     """The rows' values have no say in this, which the bound on false alarms needs."""
     return bisect(BIRTHS, newest.born) < bisect(BIRTHS, age) or not newest.frame.suits(block)

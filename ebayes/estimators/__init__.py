@@ -1,8 +1,7 @@
 """river's classifier, clusterer, anomaly detector and transformer, each over one Learner."""
 
 from .anomaly import MixtureAnomalyDetector
-from .classifier import MixtureClassifier
-from .decisions import Cost
+from .classifier import Cost, MixtureClassifier
 from .posteriors import MixtureClusterer, MixtureTransformer
 
 __all__ = [

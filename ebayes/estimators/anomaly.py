@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ..batch import fit
-from ..rows import Rows
-from ..settings import Array
+from ..data import Array, Rows
+from ..model import fit
 from . import frames
 from .base import MixtureEstimator, Row
 from .ranking import Ranking

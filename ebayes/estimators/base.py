@@ -8,13 +8,12 @@ import numpy as np
 from river.base import Estimator
 
 from .. import drift
+from ..data import Array, Rows
+from ..decision import Reader
 from ..families import Family, MultivariateNormal
 from ..learner import Learner
 from ..losses import ZeroOne
-from ..reader import Reader
-from ..rows import Rows
 from ..schedule import Schedule
-from ..settings import Array
 from ..state import SavedLearner, StateError, read, write
 from ..state.values import described, rebuilt
 from ..step import Method

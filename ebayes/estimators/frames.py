@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
-from ..settings import Array
+from ..data import Array
 
 
 def series(values: Array, like: Any) -> Any:

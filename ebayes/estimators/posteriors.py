@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ..rows import Rows
+from ..data import Rows
 from . import frames
 from .base import MixtureEstimator, Row
 

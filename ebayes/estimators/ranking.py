@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from ..data import MAX_MAGNITUDE, Array, Rows
+from ..fitting.geometry import Space
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import MAX_MAGNITUDE, Array
-from .space import Space
 
 PATTERNS = 64  # of missing columns, each with a ranking of its own
 TAIL = 16  # the most surprising rows, whose spread sets the scale beyond them

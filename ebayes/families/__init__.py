@@ -4,18 +4,18 @@ from .base import Atom, Constraint, Family
 from .binomial import Binomial
 from .cauchy import Cauchy
 from .check import FamilyError, check_family
+from .composites.finite import Finite
+from .composites.identifiability import Uniform
+from .composites.product import Product
+from .composites.union import Union
 from .exponential import Exponential
-from .finite import Finite
 from .gamma import Gamma
-from .identifiability import Uniform
 from .multivariate_normal import MultivariateNormal
 from .negative_binomial import NegativeBinomial
 from .normal import Normal
 from .normal_means import NormalMeans
 from .poisson import Poisson
-from .product import Product
 from .translation import Translation
-from .union import Union
 
 __all__ = [
     "Atom",

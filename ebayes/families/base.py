@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..rows import Rows
-from ..settings import MAX_ORDER, TINY, Array, Settings
+from ..data import MAX_ORDER, TINY, Array, Rows, Settings
 from . import scales
 
 # A kernel is written once, and runs on floats (one row) or on arrays (many) through `lib`.

@@ -7,8 +7,7 @@ from pydantic import Field
 from scipy import special
 lazy from scipy.stats import binom
 
-from ..rows import Rows
-from ..settings import MAX_ORDER, TINY, Array
+from ..data import MAX_ORDER, TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel
 from .poisson import LEAST_COUNT
 

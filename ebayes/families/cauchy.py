@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import POSITIVE, REAL, Atom, Constraint, Family, Kernel, parameters, ranks
 from .scales import fit_variances, remoteness
 

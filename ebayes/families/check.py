@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..rows import Rows
-from ..settings import Array
+from ..data import Array, Rows
 from .base import Constraint, Family
 
 ROWS, PASSES = 2000, 30

@@ -10,12 +10,11 @@ from pydantic import Field
 from scipy import special
 lazy from scipy import stats
 
-from ..rows import Rows
-from ..settings import TINY, Array
-from . import gaussian
+from ..data import TINY, Array, Rows
 from .base import REAL, Atom, Constraint, Family, Kernel, View, ranks, remembered
 from .multivariate_normal import MultivariateNormal
 from .normal import LOG_ROOT_2PI
+from .numerics import gaussian
 from .scales import remoteness
 
 

@@ -4,8 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel
 
 LEAST_MEAN = 1e-150

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel, parameters
 from .exponential import LEAST_MEAN
 from .normal import LOG_ROOT_2PI

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import special
 lazy from scipy.stats import multivariate_normal
 
-from ..rows import Rows
-from ..settings import TINY, Array
-from . import covariances, gaussian, scales
+from ..data import TINY, Array, Rows
+from . import scales
 from .base import POSITIVE, REAL, Atom, Chart, Constraint, Family, Kernel
-from .gaussian import join, split
 from .normal import LOG_ROOT_2PI
-from .redundancy import independent_columns
+from .numerics import covariances, gaussian
+from .numerics.gaussian import join, split
+from .numerics.redundancy import independent_columns
 
 RANDOM_VIEWS = 4
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import special
 lazy from scipy.stats import nbinom
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import POSITIVE, Constraint, Family, Kernel, parameters, remembered
 from .poisson import LEAST_COUNT
 

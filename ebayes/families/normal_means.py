@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import Field
 from scipy import special
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import REAL, Constraint, Family, Kernel
 from .normal import LOG_ROOT_2PI
 

@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..rows import Rows
-from ..settings import TINY, Array
+from ..data import TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel
 
 LEAST_COUNT = 1e-9  # keeps the logarithm of a rate finite

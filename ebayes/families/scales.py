@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..settings import TINY, Array
+from ..data import TINY, Array
 
 NEAR = 10.0  # scales
 

@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 lazy from scipy import stats
 
-from ..rows import Rows
-from ..settings import EPSILON, TINY, Array
-from . import swaps
+from ..data import EPSILON, TINY, Array, Rows
 from .base import REAL, Atom, Constraint, Family, Kernel, ranks, remembered
+from .composites.product import Product
 from .elliptical import EllipticalTranslation
-from .noise import Noise
-from .product import Product
+from .numerics import swaps
+from .numerics.noise import Noise
 from .scales import remoteness
 
 LADDER = np.outer([1, 1 / 4, 1 / 16, 1 / 64], [-1, 1]).ravel()  # of moves, in spreads
@@ -111,7 +110,7 @@ class Translation(Family):
             return self._scoring(theta, rows.x, resp)[..., None] * (not self._noise.bounded)
         counts = resp.sum(axis=-1)
         used, loc = counts > 0, theta[..., 0].copy()
-        loc[used] = self._climbed(loc[used], rows, resp[used], counts[used])
+        loc[used] = self._maximised(loc[used], rows, resp[used], counts[used])
         if self._noise.bounded or self.discrete:
             loc = self._stepped(theta, loc, rows, resp)
         return (counts * (loc - theta[..., 0]))[..., None]
@@ -124,7 +123,7 @@ class Translation(Family):
             return 0.0
         return -remoteness(np.abs(theta - theta.mT) / self._noise.spread, counts, constraint.shrink)
 
-    def _climbed(self, loc: Array, rows: Rows, resp: Array, counts: Array) -> Array:
+    def _maximised(self, loc: Array, rows: Rows, resp: Array, counts: Array) -> Array:
         """EM's move: to the rows' median if that is far off, or by Fisher scoring; never down."""
         noise, order = self._noise, remembered(rows, self, _order)
         best, loc = np.vecdot(resp, noise.log_density(rows.x - loc[:, None])), loc.copy()

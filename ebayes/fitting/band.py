@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data import TINY, Array, Rows
 from ..families import Family
-from ..rows import Rows
-from ..settings import TINY, Array
-from ..summary import Evidence
-from ..summary.evidence import Steps
+from ..summary import Empirical
+from ..summary.empirical import Histogram
 from .em import Problem
 
 POINTS = 64  # checked in each view of a sample
@@ -28,15 +27,19 @@ class Band:
     signs: Array  # scaled by the share of the rows that the view covers
 
     @classmethod
-    def around(cls, family: Family, rows: Rows, evidence: Evidence, width: Array | float) -> Band:
-        """`rows` are the evidence's rows as they are fitted, and `width` is their resolution."""
-        n = rows.w.sum() + evidence.spikes.w.sum()
+    def around(cls, family: Family, rows: Rows, empirical: Empirical, width: Array | float) -> Band:
+        """`rows` are the empirical's rows as they are fitted, and `width` is their resolution."""
+        n = rows.w.sum() + empirical.spikes.w.sum()
         if family.multivariate:
             parts = [
                 (_picked(t, rows.w), float(v @ width), cdf) for t, v, cdf in family.views(rows)
             ]
         else:
-            edges = _picked(rows.x, rows.w) if evidence.steps is None else _edges(evidence.steps)
+            edges = (
+                _picked(rows.x, rows.w)
+                if empirical.histogram is None
+                else _edges(empirical.histogram)
+            )
             parts = [(edges, 0.5 if family.discrete else float(width) / 2, _mean_cdf(family, rows))]
         views, heights, signs = [], [], []
         for (low, high, before, after), half, cdf in parts:
@@ -108,10 +111,10 @@ def nearest(
     return weights, theta
 
 
-def _edges(steps: Steps) -> tuple[Array, Array, Array, Array]:
+def _edges(histogram: Histogram) -> tuple[Array, Array, Array, Array]:
     """Each interval's ends, and the weight of the rows before it and up to its end."""
-    after = steps.mass.cumsum()
-    return steps.low, steps.high, after - steps.mass, after
+    after = histogram.mass.cumsum()
+    return histogram.low, histogram.high, after - histogram.mass, after
 
 
 def _picked(values: Array, w: Array) -> tuple[Array, Array, Array, Array]:

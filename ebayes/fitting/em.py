@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data import TINY, Array, Rows
 from ..families import Constraint, Family
 from ..prior import log_interval, normalise
-from ..rows import Rows
-from ..settings import TINY, Array
 
 # Gauss–Legendre points across a rounding interval.
 OFFSETS, SHARES = np.array([-1, 0, 1]) * np.sqrt(0.15), np.array([5, 8, 5]) / 18
@@ -119,7 +118,7 @@ class Fits:
 
 
 @dataclass(frozen=True, eq=False)
-class Climb:
+class EStep:
     """Fits with their E-step."""
 
     fits: Fits
@@ -127,17 +126,17 @@ class Climb:
     log_mix: Array  # (S, rows): the log mixture density, less the family's base
     value: Array  # (S,): the log-likelihood, plus what shrinkage adds
 
-    def __getitem__(self, index: Array | Sequence[int]) -> Climb:
-        return Climb(self.fits[index], self.resp[index], self.log_mix[index], self.value[index])
+    def __getitem__(self, index: Array | Sequence[int]) -> EStep:
+        return EStep(self.fits[index], self.resp[index], self.log_mix[index], self.value[index])
 
-    def trimmed(self) -> Climb:
+    def trimmed(self) -> EStep:
         """Without the last columns of padding."""
         fits, k = self.fits, np.flatnonzero(self.fits.weights.any(axis=0))[-1] + 1
         fits = Fits(fits.weights[:, :k].copy(), fits.theta[:, :k].copy(), fits.c, fits.shrink)
-        return Climb(fits, self.resp[:, :k], self.log_mix, self.value)
+        return EStep(fits, self.resp[:, :k], self.log_mix, self.value)
 
 
-def expect(problem: Problem, fits: Fits, w: Array | None = None) -> Climb:
+def expect(problem: Problem, fits: Fits, w: Array | None = None) -> EStep:
     """The E-step. `w` (S, rows) gives each fit row weights of its own."""
     resp, log_mix = _responsibilities(problem, fits, w)
     value = np.vecdot(log_mix, problem.rows.w if w is None else w)
@@ -147,7 +146,7 @@ def expect(problem: Problem, fits: Fits, w: Array | None = None) -> Climb:
     if problem.pseudo_count:
         even = np.where(fits.weights > 0, fits.weights * fits.order[:, None], 1)
         value = value + problem.pseudo_count * np.log(even).sum(axis=1)
-    return Climb(fits, resp, log_mix, value)
+    return EStep(fits, resp, log_mix, value)
 
 
 def maximise(problem: Problem, fits: Fits, resp: Array) -> Fits:
@@ -172,27 +171,29 @@ def maximise(problem: Problem, fits: Fits, resp: Array) -> Fits:
     return Fits(weights, np.where(used[..., None], theta, fits.theta), fits.c, fits.shrink)
 
 
-def climb(
-    problem: Problem, at: Climb, cycles: int, tolerance: float = 0.0, w: Array | None = None
-) -> Climb:
+def run_em(
+    problem: Problem, at: EStep, cycles: int, tolerance: float = 0.0, w: Array | None = None
+) -> EStep:
     """Run EM until no fit gains `tolerance` in a cycle of three passes.
 
     Each cycle is SQUAREM (Varadhan and Roland, 2008), applied to the responsibilities rather than
     to θ: they are free of units and of the family, and the M-step keeps every result feasible.
     """
     if problem.origin is None:
-        return _climb(problem, at, cycles, tolerance, w)
+        return _accelerated(problem, at, cycles, tolerance, w)
     # A leap magnifies the rounding of θ, so it is taken about the rows' own origin.
     rows, fits = problem.rows, at.fits
     shift = np.pad(problem.origin, (0, fits.theta.shape[2] - len(problem.origin)))
     pins = None if problem.pins is None else problem.pins - shift
     centred = replace(problem, rows=replace(rows, x=rows.x - problem.origin), pins=pins)
     at = expect(centred, replace(fits, theta=fits.theta - shift), w)
-    at = _climb(centred, at, cycles, tolerance, w)
+    at = _accelerated(centred, at, cycles, tolerance, w)
     return replace(at, fits=replace(at.fits, theta=problem.pinned(at.fits.theta + shift)))
 
 
-def _climb(problem: Problem, at: Climb, cycles: int, tolerance: float, w: Array | None) -> Climb:
+def _accelerated(
+    problem: Problem, at: EStep, cycles: int, tolerance: float, w: Array | None
+) -> EStep:
     scale = 1 / problem.nodes.w
     for _ in range(cycles):
         once = maximise(problem, at.fits, at.resp)

@@ -1,6 +1,6 @@
 """Starts for EM near a fit that is known: split an atom, add one, or merge two.
 
-A move only deals the rows out anew. One M-step turns that into parameters, so moves serve every
+A move only allocates the rows anew. One M-step turns that into parameters, so moves serve every
 family.
 """
 
@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data import TINY, Array, Rows
 from ..prior import overlap
-from ..rows import Rows
-from ..settings import TINY, Array
 from ..summary.valleys import valleys
-from .em import Climb, Fits, Problem, expect, maximise
+from .em import EStep, Fits, Problem, expect, maximise
 
 FEW_SPLITS = 5  # past this many, splits are first tried on their own atom's rows
 MANY = 8  # atoms; moves of one or two at a time are then slow to mend a fit
@@ -24,7 +23,7 @@ TOUCHING = 0.02  # the overlap of two atoms' rows
 CLEAR_GAIN = 10.0  # in log-likelihood: splits this good are also tried all at once
 
 
-class Deal(NamedTuple):
+class Allocation(NamedTuple):
     """Atoms, the share of each node's weight that each holds, and the constraint."""
 
     theta: Array
@@ -33,16 +32,16 @@ class Deal(NamedTuple):
     shrink: float
 
 
-def started(problem: Problem, deals: Sequence[Deal]) -> Fits:
-    k = max(len(deal.theta) for deal in deals)
-    weights = np.zeros((len(deals), k))
-    theta = np.empty((len(deals), k, deals[0].theta.shape[1]))
-    resp = np.zeros((len(deals), k, len(problem.nodes)))
-    for s, deal in enumerate(deals):
-        size = len(deal.theta)
-        weights[s, :size], resp[s, :size] = 1, deal.resp
-        theta[s, :size], theta[s, size:] = deal.theta, deal.theta[0]
-    c, shrink = np.array([(deal.c, deal.shrink) for deal in deals]).T
+def started(problem: Problem, allocations: Sequence[Allocation]) -> Fits:
+    k = max(len(allocation.theta) for allocation in allocations)
+    weights = np.zeros((len(allocations), k))
+    theta = np.empty((len(allocations), k, allocations[0].theta.shape[1]))
+    resp = np.zeros((len(allocations), k, len(problem.nodes)))
+    for s, allocation in enumerate(allocations):
+        size = len(allocation.theta)
+        weights[s, :size], resp[s, :size] = 1, allocation.resp
+        theta[s, :size], theta[s, size:] = allocation.theta, allocation.theta[0]
+    c, shrink = np.array([(allocation.c, allocation.shrink) for allocation in allocations]).T
     return maximise(problem, Fits(weights, theta, c, shrink), resp)
 
 
@@ -54,7 +53,7 @@ def middle_and_spread(rows: Rows) -> tuple[Array, Array]:
     return middle, rows.w @ (np.abs(x - middle) * seen) / total
 
 
-def single(problem: Problem, c: float, shrink: float) -> Deal:
+def single(problem: Problem, c: float, shrink: float) -> Allocation:
     """One atom for all the rows, beside any that are fixed."""
     nodes = problem.nodes
     middle, spread = middle_and_spread(nodes)
@@ -64,12 +63,12 @@ def single(problem: Problem, c: float, shrink: float) -> Deal:
     k = problem.fixed + 1
     theta = problem.pinned(theta.repeat(k, axis=0))
     if k == 1:
-        return Deal(theta, nodes.w[None], c, shrink)
+        return Allocation(theta, nodes.w[None], c, shrink)
     fits = Fits(np.full((1, k), 1 / k), theta[None], np.array([c]), np.zeros(1))
-    return Deal(theta, expect(problem, fits).resp[0], c, shrink)
+    return Allocation(theta, expect(problem, fits).resp[0], c, shrink)
 
 
-def scattered(problem: Problem, order: int, rng: np.random.Generator, c: float) -> Deal:
+def scattered(problem: Problem, order: int, rng: np.random.Generator, c: float) -> Allocation:
     """A random start: each row goes mostly to the nearest of `order` rows drawn by weight."""
     nodes, family = problem.nodes, problem.family
     z = family.position(nodes).reshape(len(nodes), -1)
@@ -78,7 +77,7 @@ def scattered(problem: Problem, order: int, rng: np.random.Generator, c: float) 
     sites = rng.choice(len(nodes), order, replace=False, p=chance / chance.sum())
     nearest = np.square(z - z[sites, None]).sum(axis=2).argmin(axis=0)
     share = 0.98 * (nearest == np.arange(order)[:, None]) + 0.02 / order
-    return Deal(single(problem, c, 0).theta.repeat(order, axis=0), share * nodes.w, c, 0)
+    return Allocation(single(problem, c, 0).theta.repeat(order, axis=0), share * nodes.w, c, 0)
 
 
 @dataclass(frozen=True)
@@ -86,68 +85,68 @@ class Neighbours:
     """The moves from one fit."""
 
     problem: Problem
-    deal: Deal
+    allocation: Allocation
     log_mix: Array
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, problem: Problem, at: Climb, s: int, rng: np.random.Generator) -> Neighbours:
+    def of(cls, problem: Problem, at: EStep, s: int, rng: np.random.Generator) -> Neighbours:
         fits, used = at.fits, at.fits.weights[s] > 0
-        deal = Deal(fits.theta[s, used], at.resp[s, used], fits.c[s], fits.shrink[s])
-        return cls(problem, deal, at.log_mix[s], rng)
+        allocation = Allocation(fits.theta[s, used], at.resp[s, used], fits.c[s], fits.shrink[s])
+        return cls(problem, allocation, at.log_mix[s], rng)
 
     @cached_property
     def counts(self) -> Array:
-        return self.deal.resp.sum(axis=1) + TINY
+        return self.allocation.resp.sum(axis=1) + TINY
 
     @cached_property
     def overlaps(self) -> Array:
-        return overlap(self.deal.resp, self.deal.resp, 1 / self.problem.nodes.w)
+        return overlap(self.allocation.resp, self.allocation.resp, 1 / self.problem.nodes.w)
 
-    def merges(self, surely: bool) -> Iterator[Deal]:
+    def merges(self, surely: bool) -> Iterator[Allocation]:
         """Join the two atoms that share most rows, and give the lightest to its nearest.
 
         Unless `surely`, atoms that are well filled and well apart are left alone.
         """
-        (theta, resp, c, shrink), fixed = self.deal, self.problem.fixed
+        (theta, resp, c, shrink), fixed = self.allocation, self.problem.fixed
         k = len(theta)
         if k <= max(fixed, 1):
             return
         shared = self.overlaps - 2 * np.eye(k)
         shared[:fixed, :fixed] = -1
-        lightest = fixed + int(_blunt(self.counts[fixed:]).argmin())
+        lightest = fixed + int(_rounded(self.counts[fixed:]).argmin())
         pairs = [divmod(int(shared.argmax()), k), (lightest, int(shared[lightest].argmax()))]
         for a, b in dict.fromkeys((min(pair), max(pair)) for pair in pairs):
             stays, goes = (a, b) if a < fixed or self.counts[a] >= self.counts[b] else (b, a)
             if surely or shared[a, b] > TOUCHING or self.counts[goes] < 20 + theta.shape[1]:
                 merged, rest = resp.copy(), np.arange(k) != goes
                 merged[stays] += merged[goes]
-                yield Deal(theta[rest], merged[rest], c, shrink)
+                yield Allocation(theta[rest], merged[rest], c, shrink)
 
-    def spreads(self) -> Iterator[Deal]:
+    def spreads(self) -> Iterator[Allocation]:
         """Spread atoms over heavier ones that they touch: groups that cross may be cut wrongly."""
-        theta, resp, c, shrink = self.deal
+        theta, resp, c, shrink = self.allocation
         if c == 1 or not self.problem.family.multivariate:
             return
-        lighter = _blunt(self.counts[:, None] - self.counts) < 0
+        lighter = _rounded(self.counts[:, None] - self.counts) < 0
         pairs = np.argwhere(lighter & (self.overlaps > TOUCHING))
         for light, heavy in self.rng.permutation(pairs)[:2]:
             taken = resp[heavy] * min(self.counts[light] / self.counts[heavy], 0.5)
             dealt = resp.copy()
             dealt[light] += taken
             dealt[heavy] -= taken
-            yield Deal(theta, dealt, c, shrink)
+            yield Allocation(theta, dealt, c, shrink)
 
-    def regrouped(self, places: Array) -> Iterator[Deal]:
+    def regrouped(self, places: Array) -> Iterator[Allocation]:
         """Cut the line at these places, if that gives more groups than there are atoms, or many."""
-        (theta, resp, c, shrink), nodes = self.deal, self.problem.nodes
+        (theta, resp, c, shrink), nodes = self.allocation, self.problem.nodes
         if len(places) >= min(len(theta), MANY) and not self.problem.fixed:
             inside = _between(places, nodes.x)
-            yield Deal(theta[(inside @ resp.T).argmax(axis=1)], inside * nodes.w, c, shrink)
+            yield Allocation(theta[(inside @ resp.T).argmax(axis=1)], inside * nodes.w, c, shrink)
 
-    def shattered(self, room: int, noise: float) -> Iterator[Deal]:
+    def cut_at_valleys(self, room: int, noise: float) -> Iterator[Allocation]:
         """Cut atoms at the valleys in their rows, if that adds from 2 to `room` atoms."""
-        theta, resp, c, shrink = self.deal
+        theta, resp, c, shrink = self.allocation
         parents, parts, w = list(range(len(theta))), list(resp), self.problem.nodes.w
         spread = self.problem.family.spread(theta, self.problem.rows.typical_known())
         for a, _, cuts in self._directions:
@@ -162,11 +161,11 @@ class Neighbours:
                 parts[a], *more = _between(places, t) * resp[a]
                 parents, parts = parents + [a] * len(more), parts + more
         if len(parts) > len(theta) + 1:
-            yield Deal(self.problem.pinned(theta[parents]), np.array(parts), c, shrink)
+            yield Allocation(self.problem.pinned(theta[parents]), np.array(parts), c, shrink)
 
-    def swaps(self) -> Iterator[Deal]:
+    def swaps(self) -> Iterator[Allocation]:
         """Let a partly fixed atom take over a free one's rows, and give up its own."""
-        (theta, resp, c, shrink), problem = self.deal, self.problem
+        (theta, resp, c, shrink), problem = self.allocation, self.problem
         if problem.pins is None:
             return
         free = self.rng.permutation(np.arange(problem.fixed, len(theta)))[:4].tolist()
@@ -174,29 +173,31 @@ class Neighbours:
             for b in free:
                 order = np.arange(len(theta))
                 order[[a, b]] = b, a
-                swapped = Deal(problem.pinned(theta[order]), resp[order], c, shrink)
+                swapped = Allocation(problem.pinned(theta[order]), resp[order], c, shrink)
                 yield swapped
-                yield from replace(self, deal=swapped).merges(surely=True)
+                yield from replace(self, allocation=swapped).merges(surely=True)
 
-    def splits(self, most: int, room: int, noise: float) -> Iterator[Deal]:
+    def splits(self, most: int, room: int, noise: float) -> Iterator[Allocation]:
         """Split single atoms, and then all those that clearly want it, adding at most `room`."""
-        theta, resp, c, shrink = self.deal
+        theta, resp, c, shrink = self.allocation
         halves = list(self._halves())
         if len(halves) <= FEW_SPLITS:
             for a, share in halves:
                 yield self._with({a: (theta[[a, a]], resp[a] * np.array([share, 1 - share]))})
             return
         problem, k = replace(self.problem, pins=None), len(theta)
-        trials = [Deal(theta[[a]], resp[[a]], c, shrink) for a in range(k)]
+        trials = [Allocation(theta[[a]], resp[[a]], c, shrink) for a in range(k)]
         for a, share in halves:
-            trials.append(Deal(theta[[a, a]], resp[a] * np.array([share, 1 - share]), c, shrink))
+            trials.append(
+                Allocation(theta[[a, a]], resp[a] * np.array([share, 1 - share]), c, shrink)
+            )
         parent = np.array([a for a, _ in halves])
         w = problem.by_row(resp)[np.concatenate([np.arange(k), parent])]
         at = expect(problem, started(problem, trials), w)
         at = expect(problem, maximise(problem, at.fits, at.resp), w)
         gain = (at.value[k:] - at.value[parent]) / noise
         best: dict[int, int] = {}
-        for t in np.argsort(-_blunt(gain), kind="stable").tolist():
+        for t in np.argsort(-_rounded(gain), kind="stable").tolist():
             best.setdefault(int(parent[t]), t)
         children = {a: (at.fits.theta[k + t], at.resp[k + t]) for a, t in best.items()}
         for a in list(children)[:most]:
@@ -205,12 +206,12 @@ class Neighbours:
         if len(clear) > 1:
             yield self._with({a: children[a] for a in clear})
 
-    def births(self) -> Iterator[Deal]:
+    def births(self) -> Iterator[Allocation]:
         """Add an atom at the place, among some ill-fitted rows, where it gains most."""
-        (theta, resp, c, shrink), problem = self.deal, self.problem
+        (theta, resp, c, shrink), problem = self.allocation, self.problem
         family, rows = problem.family, problem.rows
         fit = self.log_mix if problem.resolution else self.log_mix + family.log_base(rows)
-        worst = np.argsort(_blunt(fit - fit.max()), kind="stable")
+        worst = np.argsort(_rounded(fit - fit.max()), kind="stable")
         ranks = (len(rows) ** self.rng.random(SITES)).astype(int) - 1
         sites = worst[sorted({0, *ranks.tolist()})]
         near = theta[problem.by_row(resp)[:, sites].argmax(axis=0)]
@@ -225,21 +226,21 @@ class Neighbours:
             mixed = weight * ratio + (1 - weight)
             share = weight * ratio / mixed
             weight = np.minimum(share @ rows.w[:, None] / rows.w.sum(), 0.9)
-        best = int(_blunt(np.log(mixed) @ rows.w).argmax())
+        best = int(_rounded(np.log(mixed) @ rows.w).argmax())
         taken = np.tile(share[best], len(problem.nodes) // len(rows))
         resp = np.vstack([resp * (1 - taken), taken * problem.nodes.w])
-        yield Deal(np.vstack([theta, new[best]]), resp, c, shrink)
+        yield Allocation(np.vstack([theta, new[best]]), resp, c, shrink)
 
-    def _with(self, children: dict[int, tuple[Array, Array]]) -> Deal:
-        theta, resp, c, shrink = self.deal
+    def _with(self, children: dict[int, tuple[Array, Array]]) -> Allocation:
+        theta, resp, c, shrink = self.allocation
         thetas, resps = map(np.array, zip(*children.values(), strict=True))
         theta, resp = np.concatenate([theta, thetas[:, 1]]), np.concatenate([resp, resps[:, 1]])
         theta[list(children)], resp[list(children)] = thetas[:, 0], resps[:, 0]
-        return Deal(self.problem.pinned(theta), resp, c, shrink)
+        return Allocation(self.problem.pinned(theta), resp, c, shrink)
 
     def _halves(self) -> Iterator[tuple[int, Array]]:
         """Ways to cut atoms in two: (the atom, each node's share in the first half)."""
-        free = self.problem.family.scaled and self.deal.c < 1
+        free = self.problem.family.scaled and self.allocation.c < 1
         concentric = self.rng.integers(len(self.counts)) if free else -1
         for a, radius, cuts in self._directions:
             for t in cuts[: 2 + free]:
@@ -250,7 +251,7 @@ class Neighbours:
     @cached_property
     def _directions(self) -> list[tuple[int, Array, list[Array]]]:
         """For each atom with rows to part: the nodes' mean square scores, and those along cuts."""
-        family, resp, found = self.problem.family, self.deal.resp, []
+        family, resp, found = self.problem.family, self.allocation.resp, []
         position = family.position(self.problem.nodes).reshape(resp.shape[1], -1)
         seen = ~np.isnan(position)
         position = np.where(seen, position, 0)
@@ -269,7 +270,7 @@ def _between(places: Array, t: Array) -> Array:
     return np.sort(places).searchsorted(t) == np.arange(len(places) + 1)[:, None]
 
 
-def _blunt(values: Array) -> Array:
+def _rounded(values: Array) -> Array:
     """Rounded, so that a change of units cannot reorder what is equal by symmetry."""
     return values.round(3)
 

@@ -3,7 +3,7 @@
 import numpy as np
 lazy from scipy.optimize import LinearConstraint, milp, nnls
 
-from ..settings import TINY, Array
+from ..data import TINY, Array
 
 NEGLIGIBLE = 1e-10  # a weight below this is a solver's rounding
 ENTERING = 16  # atoms that may join the support in one Newton step

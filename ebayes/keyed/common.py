@@ -11,13 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import TINY, Array, Rows
+from ..decision import Rule, missing
 from ..prior import Prior
-from ..reader import missing
-from ..rows import Rows
-from ..rule import Rule
-from ..settings import TINY, Array
 from .groups import split
-from .likeness import FEATURES, Yardstick, correlations, standard_error
+from .likeness import FEATURES, RankScores, correlations, standard_error
 from .variants import MOST_COLUMNS, variants
 
 MOST_ROWS = 128  # of a young key
@@ -31,7 +29,7 @@ REFERENCE = 512
 GOLDEN = (5**0.5 - 1) / 2
 
 
-class Course(NamedTuple):
+class Forecasts(NamedTuple):
     """Of rows taken in turn."""
 
     posterior: Array  # (copies, m), from the belief before each row
@@ -63,8 +61,8 @@ class Common:
         return replace(self.base, prior=self.copies) if self.tau else self.base
 
     @cached_property
-    def yardstick(self) -> Yardstick:
-        return Yardstick(self.prior, self.reference, self.base.resolution)
+    def rank_scores(self) -> RankScores:
+        return RankScores(self.prior, self.reference, self.base.resolution)
 
     @cached_property
     def fresh(self) -> Array:
@@ -80,14 +78,14 @@ class Common:
             theta = np.vstack([family.blend(each, m[None] / m.sum()) for each, m in atoms])
         return Prior.of(family, totals / totals.sum(), theta, self.prior.ids)
 
-    def follow(self, beliefs: Array, group: Array, rank: Array, rows: Rows) -> Course:
+    def follow(self, beliefs: Array, group: Array, rank: Array, rows: Rows) -> Forecasts:
         """Move `beliefs` by the rows. `rank` counts those that each row's key has learnt before."""
         odd = missing(rows) | self.prior.family.noiseless(rows.known)
         explained, tests = ~odd, np.zeros((len(rows), len(self.fresh) - len(self.copies)))
         if not odd.all():
             usual = np.flatnonzero(~odd)
             jitter = (rank[usual] * GOLDEN + 0.5) % 1
-            explained[usual], tests[usual, 1:] = self.yardstick.measure(rows[usual], jitter)
+            explained[usual], tests[usual, 1:] = self.rank_scores.measure(rows[usual], jitter)
             tests[:, 0] = ~(explained | odd)
         rounds, learnt = split(rank), rows.w > 0
         posterior = self.weigh(beliefs, group, rounds, rows, rows.w * explained)[0]
@@ -98,7 +96,7 @@ class Common:
             moving = index[learnt[index]]
             sums[group[moving]] += tests[moving]
         served = (explained | missing(rows)) & ~self._refutes(before, rank)
-        return Course(posterior, served, self._refutes(before + tests, rank + 1))
+        return Forecasts(posterior, served, self._refutes(before + tests, rank + 1))
 
     def weigh(
         self, beliefs: Array, group: Array, rounds: list[Array], rows: Rows, w: Array
@@ -156,7 +154,7 @@ def learn(
     spaced = np.linspace(0, len(rows) - 1, min(len(rows), REFERENCE)).round().astype(int)
     reference = np.sort(rows.columns, axis=0)[spaced].T
     jitter = np.random.default_rng(len(rows)).random(len(rows))
-    features = Yardstick(prior, reference, rule.resolution).measure(rows, jitter)[1]
+    features = RankScores(prior, reference, rule.resolution).measure(rows, jitter)[1]
     found, error = float(correlations(features, group).max()), standard_error(group)
     bound = float(np.clip(found + (-3 if presumed else 2) * error, 1 / MOST_ROWS, 1))
     horizon = float(np.interp(bound, CORRELATIONS, HORIZONS))
@@ -188,7 +186,7 @@ def _tuned(common: Common, rows: Rows, group: Array) -> Common:
     """With the α and τ under which each key's rows best predict its next."""
     sizes = np.bincount(group)
     rounds = split(np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[group])
-    w = common.yardstick.measure(rows, np.zeros(len(rows)))[0] * np.minimum(rows.w, 1)
+    w = common.rank_scores.measure(rows, np.zeros(len(rows)))[0] * np.minimum(rows.w, 1)
 
     def score(model: Common) -> float:
         ratio = model.weigh(np.tile(model.fresh, (len(sizes), 1)), group, rounds, rows, w)[1]

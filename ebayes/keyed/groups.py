@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rows import Rows
-from ..settings import Array
+from ..data import Array, Rows
 
 
 def plain(key: Any) -> Hashable:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Rows
+from ..decision import Reader
 from ..learner import Learner
-from ..memory import Options
+from ..model import Options
 from ..prior import Prior
-from ..reader import Reader
-from ..rows import Rows
 from ..state import files
 from .common import MOST_ROWS
 from .groups import numbered, plain

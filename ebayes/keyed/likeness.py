@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from ..data import TINY, Array, Rows
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import TINY, Array
 
 TAIL = 3e-5  # an atom does not explain a row that lies further out than this
 WAVES = np.pi * np.arange(2, 6)
@@ -17,7 +16,7 @@ DRAWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class RankScores:
     prior: Prior
     reference: Array  # (d, r): sorted values of each column, from all the keys
     resolution: float

@@ -4,18 +4,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..decision import Rule
 from ..learner import Learner
-from ..rule import Rule
+from ..methods import Hathaway
 from ..state import SavedLearner, StateError
 from ..state.files import Saved
 from ..state.parts import SavedPrior
 from ..state.schema import restored_options
 from ..state.values import Floats, described, rebuilt
-from ..step import Hathaway
 from .common import Common
 from .shared import Shared
 from .store import Store
-from .young import Head
+from .young import FirstRows
 
 
 class SavedCommon(Saved):
@@ -95,7 +95,7 @@ class SavedKeyed(Saved):
         store = Store(options, learner.rule.reader, shared, n=self.n, skipped=self.skipped)
         keys, data, start = rebuilt(self.keys, "keys"), self.rows.tobytes(), 0
         for key, (fed, n, size) in zip(keys, self.heads.tolist(), strict=True):
-            store.heads[key] = Head(data[start : (start := start + int(size))], int(fed), n)
+            store.heads[key] = FirstRows(data[start : (start := start + int(size))], int(fed), n)
             store.fed += int(fed)
         if type(options.method) is Hathaway:  # each key's has its own start
             own = own | {"method": None}

@@ -4,9 +4,8 @@ import copy
 import warnings
 from typing import Any, NamedTuple
 
-from ..learner import Learner
-from ..reader import Reader
-from ..stream import MisfitWarning
+from ..decision import Reader
+from ..learner import Learner, MisfitWarning
 from . import young
 from .common import Common, learn
 
@@ -37,7 +36,7 @@ class Shared(NamedTuple):
         return learner
 
     def refreshed(
-        self, waiting: bytes, reader: Reader, heads: dict[Any, young.Head], fed: int
+        self, waiting: bytes, reader: Reader, heads: dict[Any, young.FirstRows], fed: int
     ) -> Shared:
         learner = self.having(waiting, reader)
         sample = young.sample(reversed(heads.values()), reader)

@@ -7,23 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data import Array, Rows
+from ..decision import Reader, Rule, missing
 from ..learner import Learner
-from ..memory import Options
+from ..methods import Hathaway
+from ..model import Options
 from ..prior import Prior
-from ..reader import Reader, missing
-from ..rows import Rows
-from ..rule import Rule
-from ..settings import Array
-from ..step import Hathaway
 from . import young
 from .common import MOST_ROWS, Common
 from .groups import earlier, packed, split
 from .shared import Shared
-from .young import Head
+from .young import FirstRows
 
 BLOCK = 16_384  # rows of young keys at a time
 MOST_START_ROWS = 32.0
-NEW = Head()
+NEW = FirstRows()
 
 
 class Answers:
@@ -54,7 +52,7 @@ class Store:
     options: Options
     reader: Reader
     shared: Shared
-    heads: dict[Hashable, Head] = field(default_factory=dict)  # every key, oldest first
+    heads: dict[Hashable, FirstRows] = field(default_factory=dict)  # every key, oldest first
     learners: dict[Hashable, Learner] = field(default_factory=dict)
     waiting: bytearray = field(default_factory=bytearray)  # packed, for the shared learner
     fed: int = 0  # rows that the shared learner has had, or that wait for it
@@ -175,12 +173,12 @@ class Store:
                 self.learners[name] = self.grown(data[: count * size], alike)
             if name in self.learners:
                 data, belief = data[: young.ROWS_A_KEY * size], b""
-            self.heads[name] = Head(data, fed, n, epoch, belief)
+            self.heads[name] = FirstRows(data, fed, n, epoch, belief)
         return own
 
     def _young(
         self,
-        heads: list[Head],
+        heads: list[FirstRows],
         group: Array,
         rank: Array,
         index: Array,

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import special
 
+from ..data import Array, Rows
 from ..families import Constraint
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import Array
 
 MOST_COLUMNS = 8  # beyond this, so few copies cannot follow a shift
 COPIES, POINTS = 48, 128

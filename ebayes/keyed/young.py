@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..reader import Reader
-from ..rows import Rows
-from ..settings import Array
+from ..data import Array, Rows
+from ..decision import Reader
 from .common import Common
 from .groups import packed, split, unpacked
 
 SAMPLE_ROWS, ROWS_A_KEY = 6000, 32  # by which the keys' likeness is judged
 
 
-class Head(NamedTuple):
+class FirstRows(NamedTuple):
     """Bytes rather than arrays, which would cost more than a young key's rows."""
 
     rows: bytes = b""  # packed; only the first few, once the key has its own learner
@@ -41,7 +40,7 @@ def joined(parts: Sequence[bytes], reader: Reader) -> tuple[Rows, Array, Array]:
     return rows_of(b"".join(parts), reader), group, rank
 
 
-def sample(heads: Iterable[Head], reader: Reader) -> tuple[Rows, Array] | None:
+def sample(heads: Iterable[FirstRows], reader: Reader) -> tuple[Rows, Array] | None:
     """The first rows of keys that have at least two, and each row's key."""
     parts, size, each = [], 0, row_bytes(reader)
     for head in heads:
@@ -56,7 +55,7 @@ def sample(heads: Iterable[Head], reader: Reader) -> tuple[Rows, Array] | None:
     return reader.family.scorable(rows), group
 
 
-def beliefs(heads: Sequence[Head], common: Common, epoch: int, reader: Reader) -> Array:
+def beliefs(heads: Sequence[FirstRows], common: Common, epoch: int, reader: Reader) -> Array:
     """One for each key. Those that refer to an earlier model are worked out again from the rows."""
     fresh = common.fresh.tobytes()
     held = bytearray().join([head.belief if head.epoch == epoch else fresh for head in heads])

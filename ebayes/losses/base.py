@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..data import Array, Settings
 from ..prior import Prior
-from ..settings import Array, Settings
 
 
 class Policy(ABC):

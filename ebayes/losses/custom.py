@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..settings import MAX_ACTIONS, Array
+from ..data import Array
+from ..data.settings import MAX_ACTIONS
 from .base import Loss, Policy
 from .finite import Table
 

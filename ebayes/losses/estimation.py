@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from ..settings import Array
+from ..data import Array
 from .base import Policy, Targeted
 
 

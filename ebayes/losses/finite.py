@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, model_validator
 
+from ..data import Array
 from ..prior import Prior, match
-from ..settings import Array
 from .base import Loss, Policy, Targeted
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import Field
 from scipy import special
 
+from ..data import Array, Rows
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import Array
 from .base import Loss, Policy
 from .estimation import PosteriorQuantile
 

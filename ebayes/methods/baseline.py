@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..settings import Array
+from ..data import Array
 
 
 def robbins(counts: ArrayLike, w: ArrayLike | None = None) -> Array:

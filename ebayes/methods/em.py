@@ -6,13 +6,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
+from ..data import Rows
 from ..families import Family
-from ..fitting.em import Fits, constrained, expect, maximise
+from ..fitting import Fits, constrained, expect, maximise
 from ..prior import Prior
-from ..rows import Rows
-from ..step import Choice, MaximumLikelihood, Method, Situation
-from ..step.correction import corrected
-from ..step.known_order import DEFAULT_C, LEAST_C
+from ..step import Choice, Method, StageData, corrected
+from .known_order import DEFAULT_C, LEAST_C, MaximumLikelihood
 
 Bound = Annotated[float, Field(ge=0, le=1)]
 
@@ -55,14 +54,14 @@ class EM(Method):
             raise ValueError(f"the start has {self.start.dimension} columns, not {columns}")
         MaximumLikelihood(order=len(self.start)).admit(family, rows)
 
-    def choose(self, situation: Situation) -> Choice:
-        self.suit(situation.family)
-        problem, chart = replace(situation.problem, min_weight=self.min_weight), situation.chart
+    def choose(self, data: StageData) -> Choice:
+        self.suit(data.family)
+        problem, chart = replace(data.problem, min_weight=self.min_weight), data.chart
         fits = Fits(self.start.weights[None], self.start.theta[None], np.ones(1), np.zeros(1))
         # What the first few rows did to an atom must not stay with it.
-        seasoned = situation.summary.n > 50 * self.start.theta.size
-        if seasoned and situation.pool is not None and situation.pool.order[0] == len(self.start):
-            fits = situation.pool
+        seasoned = data.summary.n > 50 * self.start.theta.size
+        if seasoned and data.fits is not None and data.fits.order[0] == len(self.start):
+            fits = data.fits
         at = expect(problem, replace(fits, theta=chart.inward(fits.theta)))
         for c in np.atleast_1d(self.c).tolist():
             for _ in range(self.iterations):
@@ -70,7 +69,7 @@ class EM(Method):
                 before, at = at.value[0], expect(problem, fits)
                 if abs(at.value[0] - before) <= self.tolerance:
                     break
-        fits = corrected(situation, problem, fits)
-        prior, distance = situation.prior(*fits.member(0)), situation.band.distance(*fits.member(0))
-        pool = replace(fits, theta=chart.outward(fits.theta))
-        return Choice(prior, prior, distance, pool, c if situation.family.scaled else None)
+        fits = corrected(data, problem, fits)
+        prior, distance = data.prior(*fits.member(0)), data.band.distance(*fits.member(0))
+        candidates = replace(fits, theta=chart.outward(fits.theta))
+        return Choice(prior, prior, distance, candidates, c if data.family.scaled else None)

@@ -6,34 +6,32 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from ..data import Array
 from ..families import Family
-from ..fitting.band import Band
-from ..fitting.em import Fits, expect
-from ..fitting.weights import least_excess, least_squares, most_likely
+from ..fitting import Band, Fits, expect, least_excess, least_squares, most_likely
 from ..schedule.kappa import candidates
-from ..settings import Array
-from ..step import Choice, Method, Situation
+from ..step import Choice, Method, StageData
 
 FEWEST, MOST = 100, 400  # points in the default grid
 
 
 class Weigher(Method):
     @abstractmethod
-    def atoms(self, situation: Situation) -> Array:
+    def atoms(self, data: StageData) -> Array:
         """(C, p)"""
 
     @abstractmethod
-    def weights(self, situation: Situation, theta: Array) -> Array:
+    def weights(self, data: StageData, theta: Array) -> Array:
         """(C,), of which many may be 0."""
 
-    def choose(self, situation: Situation) -> Choice:
-        self.suit(situation.family)
-        situation = replace(situation, batch=True)  # with no limit on the order, use fine cells
-        theta = self.atoms(situation)
-        weights = self.weights(situation, theta)
+    def choose(self, data: StageData) -> Choice:
+        self.suit(data.family)
+        data = replace(data, batch=True)  # with no limit on the order, use fine cells
+        theta = self.atoms(data)
+        weights = self.weights(data, theta)
         member = weights[weights > 0], theta[weights > 0]
-        prior = situation.prior(*member)
-        return Choice(prior, prior, situation.band.distance(*member))
+        prior = data.prior(*member)
+        return Choice(prior, prior, data.band.distance(*member))
 
 
 class Boes(Weigher):
@@ -45,11 +43,11 @@ class Boes(Weigher):
     def suit(self, family: Family) -> None:
         candidates(family, "Boes's estimator")
 
-    def atoms(self, situation: Situation) -> Array:
-        return candidates(situation.family, "Boes's estimator")
+    def atoms(self, data: StageData) -> Array:
+        return candidates(data.family, "Boes's estimator")
 
-    def weights(self, situation: Situation, theta: Array) -> Array:
-        band = situation.band
+    def weights(self, data: StageData, theta: Array) -> Array:
+        band = data.band
         return least_squares((band.cdfs(theta) - band.heights) * np.sqrt(masses(band)))
 
 
@@ -65,15 +63,15 @@ class Gridded(Weigher):
                 f"families.Finite({name}(), ...), or use a family whose scale is known"
             )
 
-    def atoms(self, situation: Situation) -> Array:
-        family, rows = situation.family, situation.chart.rows
+    def atoms(self, data: StageData) -> Array:
+        family, rows = data.family, data.chart.rows
         if hasattr(family, "candidates"):
             return family.candidates
-        size = self.points or int(np.clip(4 * situation.summary.n**0.5, FEWEST, MOST))
+        size = self.points or int(np.clip(4 * data.summary.n**0.5, FEWEST, MOST))
         own = family.alone(rows, np.ones(rows.x.shape))
         told = ~np.isnan(family.position(rows)).reshape(len(rows), -1).any(axis=1)
         own = np.unique(own[told] if told.any() else np.nan_to_num(own), axis=0)
-        if own.shape[1] > 1 or not family.leeway(own, situation.known).any():
+        if own.shape[1] > 1 or not family.leeway(own, data.known).any():
             return own[np.unique(np.linspace(0, len(own) - 1, size).round().astype(int))]
         # Half are evenly spaced. Half follow the rows, so that one far row cannot thin the grid.
         follow = np.quantile(own, (np.arange(size // 2) + 0.5) / (size // 2))
@@ -87,16 +85,16 @@ class DeelyKruse(Gridded):
     By default it has 4√n of them, from 100 to 400.
     """
 
-    def weights(self, situation: Situation, theta: Array) -> Array:
-        band = situation.band
+    def weights(self, data: StageData, theta: Array) -> Array:
+        band = data.band
         return least_excess(band.signs * (band.cdfs(theta) - band.heights))
 
 
 class NPMLE(Gridded):
     """Kiefer and Wolfowitz's nonparametric maximum likelihood, on the grid of `DeelyKruse`."""
 
-    def weights(self, situation: Situation, theta: Array) -> Array:
-        problem, k = situation.problem, len(theta)
+    def weights(self, data: StageData, theta: Array) -> Array:
+        problem, k = data.problem, len(theta)
         even = Fits(np.full((1, k), 1 / k), theta[None], np.ones(1), np.zeros(1))
         # Posteriors under even weights are the likelihoods, each row on a scale of its own.
         return most_likely(problem.by_row(expect(problem, even).resp[0]), problem.rows.w)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Array
 from ..families import Family
-from ..settings import Array
-from ..step.averaging import Member
+from .hathaway.averaging import Member
 
 Box = Mapping[str, tuple[Any, ...]]
 APART = 1e200  # the distance between atoms of different parts of a union

@@ -7,14 +7,13 @@ import numpy as np
 from pydantic import Field
 lazy from scipy.optimize import minimize
 
+from ..data import TINY, Array
 from ..families import Family
-from ..fitting.em import Fits, climb, expect
-from ..fitting.moves import scattered, single, started
-from ..settings import TINY, Array
-from ..step import Choice, MaximumLikelihood, Situation
-from ..step.averaging import Member
-from ..step.known_order import KnownOrder
+from ..fitting import Fits, expect, run_em, scattered, single, started
+from ..step import Choice, StageData
 from .grid import masses
+from .hathaway.averaging import Member
+from .known_order import KnownOrder, MaximumLikelihood
 
 LEAST_WEIGHT = 1e-9
 REACH = 0.8  # of a parameter's leeway, in one round
@@ -34,21 +33,21 @@ class MinimumDistance(KnownOrder):
         if family.multivariate:
             raise ValueError("MinimumDistance needs rows of one column")
 
-    def choose(self, situation: Situation) -> Choice:
-        self.suit(situation.family)
-        squares = Descent(situation, self.c, masses(situation.band))
-        starts = self._starts(situation)
+    def choose(self, data: StageData) -> Choice:
+        self.suit(data.family)
+        squares = Descent(data, self.c, masses(data.band))
+        starts = self._starts(data)
         members = [squares.settled(starts.member(s)) for s in range(len(starts))]
         member = min(members, key=lambda found: (-len(found[0]), squares.value(found)))
         if self.metric == "sup":  # the smooth criterion has found the groups
             member = replace(squares, shares=None).settled(member)
-        prior, c = situation.prior(*member), self.c if situation.family.scaled else None
-        pool = Fits(member[0][None], member[1][None], np.array([self.c]), np.zeros(1))
-        return Choice(prior, prior, situation.band.distance(*member), pool, c)
+        prior, c = data.prior(*member), self.c if data.family.scaled else None
+        candidates = Fits(member[0][None], member[1][None], np.array([self.c]), np.zeros(1))
+        return Choice(prior, prior, data.band.distance(*member), candidates, c)
 
-    def _starts(self, situation: Situation) -> Fits:
+    def _starts(self, data: StageData) -> Fits:
         """Equal slices of the rows, which outliers cannot mislead, and the likelihood's fit."""
-        problem, order = situation.problem, self.free_order(situation)
+        problem, order = data.problem, self.free_order(data)
         nodes, c = problem.nodes, max(self.c, 0.05)
         ranks = np.argsort(np.nan_to_num(problem.family.position(nodes)), kind="stable")
         middle = np.empty(len(nodes))
@@ -56,16 +55,16 @@ class MinimumDistance(KnownOrder):
         share = np.exp(-4 * (order * middle - np.arange(order)[:, None] - 0.5) ** 2) + 1e-12
         share *= nodes.w * np.where(np.abs(middle - 0.5) < 0.47, 1, 1e-12)
         whole = single(problem, c, 0.0)
-        deals = [whole._replace(theta=whole.theta.repeat(order, axis=0), resp=share)]
-        parts = [started(problem, deals)]
-        if situation.batch and order > 1:
-            deals = [scattered(problem, order, situation.rng, c) for _ in range(3)]
-            parts.append(climb(problem, expect(problem, started(problem, deals)), 1).fits)
-        if situation.pool is not None and situation.pool.order[0] == order:
-            parts.append(situation.pool)
-        if situation.batch or situation.stage.j % 4 == 0:
+        allocations = [whole._replace(theta=whole.theta.repeat(order, axis=0), resp=share)]
+        parts = [started(problem, allocations)]
+        if data.batch and order > 1:
+            allocations = [scattered(problem, order, data.rng, c) for _ in range(3)]
+            parts.append(run_em(problem, expect(problem, started(problem, allocations)), 1).fits)
+        if data.fits is not None and data.fits.order[0] == order:
+            parts.append(data.fits)
+        if data.batch or data.stage.j % 4 == 0:
             method = MaximumLikelihood(order=self.order, c=c)
-            likely = method.choose(replace(situation, pool=None)).best
+            likely = method.choose(replace(data, fits=None)).best
             weights, theta = likely.weights[:order], likely.theta[:order]  # spikes come last
             parts.append(Fits(weights[None] / weights.sum(), theta[None], np.ones(1), np.zeros(1)))
         return Fits.join(parts)
@@ -73,12 +72,12 @@ class MinimumDistance(KnownOrder):
 
 @dataclass(frozen=True)
 class Descent:
-    situation: Situation
+    data: StageData
     c: float
     shares: Array | None  # of each of the band's points in the squares; None for the sup norm
 
     def value(self, member: Member) -> float:
-        band = self.situation.band
+        band = self.data.band
         excess = band.excess(member[0], band.cdfs(member[1]))
         return float(excess.max() if self.shares is None else self.shares @ excess**2)
 
@@ -96,7 +95,7 @@ class Descent:
 
     def _room(self, theta: Array) -> Array:
         """By how much each pair of scales keeps the constraint."""
-        family = self.situation.family
+        family = self.data.family
         if not family.scaled or len(theta) == 1:
             return np.ones(1)
         logs = np.log(family.scales(theta))
@@ -104,8 +103,8 @@ class Descent:
 
     def _round(self, member: Member, unit: float) -> tuple[Member, bool]:
         """Sequential quadratic programming in (weights, moves in θ, the largest excess)."""
-        (weights, start), band, shares = member, self.situation.band, self.shares
-        (k, p), leeway = start.shape, self.situation.family.leeway(start, self.situation.known)
+        (weights, start), band, shares = member, self.data.band, self.shares
+        (k, p), leeway = start.shape, self.data.family.leeway(start, self.data.known)
 
         def theta(z: Array) -> Array:
             return start + leeway * z[k:-1].reshape(p, k).T
@@ -124,7 +123,7 @@ class Descent:
         rules: list[dict[str, Any]] = [
             {"type": "eq", "fun": lambda z: z @ first - 1, "jac": lambda z: first}
         ]
-        if self.situation.family.scaled and k > 1:
+        if self.data.family.scaled and k > 1:
             rules.append({"type": "ineq", "fun": lambda z: self._room(theta(z))})
         if shares is None:
             above = {"fun": lambda z: z[-1] - excess(z), "jac": lambda z: last - slopes(z)}

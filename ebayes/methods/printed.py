@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Array, Rows
 from ..distances import Comparison, mixture_cdf
 from ..families import Family
-from ..fitting.em import Fits, expect, maximise
-from ..fitting.weights import least_excess
+from ..fitting import Fits, expect, least_excess, maximise
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import Array
-from ..step import Choice, Hathaway, Method, Situation
-from ..step.averaging import Member
+from ..step import Choice, Method, StageData
+from .hathaway import Hathaway
+from .hathaway.averaging import Member
 from .members import Box, Members
 
 REFITS = 10  # EM passes that end inside Bⱼ
@@ -47,52 +46,54 @@ class AsPrinted(Method):
     def suit(self, family: Family) -> None:
         self.members(family, 1)
 
-    def choose(self, situation: Situation) -> Choice:
-        members, condition = self.members(situation.family, situation.stage.j), Condition(situation)
+    def choose(self, data: StageData) -> Choice:
+        members, condition = self.members(data.family, data.stage.j), Condition(data)
         guide = Hathaway()
-        fits = guide.search(situation).run(guide.starts(situation), 64 if situation.batch else 4)
-        pool = replace(fits.at.fits, theta=situation.chart.outward(fits.at.fits.theta))
+        fits = guide.search(data).run(guide.starts(data), 64 if data.batch else 4)
+        candidates = replace(fits.at.fits, theta=data.chart.outward(fits.at.fits.theta))
         tried = []
-        for member in _proposals(situation, members, condition, pool):
+        for member in _proposals(data, members, condition, candidates):
             tried.append((condition.distance(member), member))
-            if tried[-1][0] <= situation.tolerance:
+            if tried[-1][0] <= data.tolerance:
                 break
-        distance, member = tried[-1] if tried[-1][0] <= situation.tolerance else tried[0]
-        prior = Prior.of(situation.family, *member)
-        return Choice(prior, prior, distance, pool)
+        distance, member = tried[-1] if tried[-1][0] <= data.tolerance else tried[0]
+        prior = Prior.of(data.family, *member)
+        return Choice(prior, prior, distance, candidates)
 
 
 def _proposals(
-    situation: Situation, members: Members, condition: Condition, pool: Fits
+    data: StageData, members: Members, condition: Condition, candidates: Fits
 ) -> Iterator[Member]:
     """Any member that passes will do, so the likelihood's candidates are tried first."""
-    problem, chart, seen = situation.problem, situation.chart, []
-    for s in range(len(pool)):
-        member = members.nearby(*pool.member(s))
-        for _ in range(0 if np.array_equal(member[1], pool.member(s)[1]) else REFITS):
-            fit = Fits(member[0][None], chart.inward(member[1])[None], pool.c[[s]], np.zeros(1))
+    problem, chart, seen = data.problem, data.chart, []
+    for s in range(len(candidates)):
+        member = members.nearby(*candidates.member(s))
+        for _ in range(0 if np.array_equal(member[1], candidates.member(s)[1]) else REFITS):
+            fit = Fits(
+                member[0][None], chart.inward(member[1])[None], candidates.c[[s]], np.zeros(1)
+            )
             weights, theta = maximise(problem, fit, expect(problem, fit).resp).member(0)
             member = members.nearby(weights, chart.outward(theta))
         seen.append(member[1])
         yield member
     # At a fixed ε, (15) is linear in the weights.
     listed = members.listed
-    theta = _sites(situation, members, np.vstack(seen)) if listed is None else listed
+    theta = _sites(data, members, np.vstack(seen)) if listed is None else listed
     excess = condition.excess(theta)
-    if (least_excess(excess) @ excess).max() <= situation.tolerance:
+    if (least_excess(excess) @ excess).max() <= data.tolerance:
         clashes = members.gaps(theta, theta) < 1 / members.j
         weights = least_excess(excess, members.j, clashes, NODES if listed is None else None)
         yield weights[weights > 0], theta[weights > 0]
 
 
-def _sites(situation: Situation, members: Members, seen: Array) -> Array:
+def _sites(data: StageData, members: Members, seen: Array) -> Array:
     """The atoms seen so far, and others across the rows."""
-    family, rows = situation.family, situation.points
+    family, rows = data.family, data.points
     rows = _complete(rows)
     order = np.argsort(rows.columns[:, 0])
     rows = rows[order[np.linspace(0, len(rows) - 1, min(SITES, len(rows))).round().astype(int)]]
     near = seen[family.log_kernel(seen, rows).argmax(axis=0)]
-    theta = np.vstack([seen, family.alone(rows, family.spread(near, situation.known))])
+    theta = np.vstack([seen, family.alone(rows, family.spread(near, data.known))])
     return np.unique(members.inside(theta), axis=0)
 
 
@@ -100,29 +101,29 @@ def _sites(situation: Situation, members: Members, seen: Array) -> Array:
 class Condition:
     """The Lévy distance from Hₙ, as far as the summary knows it: at the edges of its cells."""
 
-    situation: Situation
+    data: StageData
 
     @cached_property
     def edges(self) -> tuple[Rows, Rows]:
         """The rows as low as they may be, and as high."""
-        steps, rows = self.situation.evidence.steps, self.situation.points
-        if steps is not None:
-            return Rows(steps.low, steps.mass), Rows(steps.high, steps.mass)
+        histogram, rows = self.data.empirical.histogram, self.data.points
+        if histogram is not None:
+            return Rows(histogram.low, histogram.mass), Rows(histogram.high, histogram.mass)
         complete = _complete(rows)
         return complete, complete
 
     def cdf(self, weights: Array, theta: Array) -> Callable[[Array], Array]:
-        if self.situation.family.multivariate:
-            return mixture_cdf(self.situation.family, weights, theta, self.edges[0])
-        mean_cdf = self.situation.band.views[0][0]
+        if self.data.family.multivariate:
+            return mixture_cdf(self.data.family, weights, theta, self.edges[0])
+        mean_cdf = self.data.band.views[0][0]
         return lambda x: weights @ mean_cdf(theta, x[:, 0])
 
     def distance(self, member: Member) -> float:
         """In several dimensions an upper bound, made fine enough to settle (15) if it can be."""
         if not len(self.edges[0]):
             return 1.0
-        cdf, goal = self.cdf(*member), self.situation.tolerance
-        for tolerance in (goal / 4, goal / 64) if self.situation.family.multivariate else (0.0,):
+        cdf, goal = self.cdf(*member), self.data.tolerance
+        for tolerance in (goal / 4, goal / 64) if self.data.family.multivariate else (0.0,):
             sides = [
                 Comparison(cdf, rows).bounds(tolerance, BOXES, sides=(above,))
                 for rows, above in zip(self.edges, (False, True), strict=True)
@@ -136,7 +137,7 @@ class Condition:
         """(k, points): (15) needs weights @ this to be δ/2 or less."""
         low, high = self.edges
         index = np.linspace(0, len(low) - 1, min(POINTS, len(low))).round().astype(int)
-        shares, epsilon = low.w / low.w.sum(), self.situation.tolerance
+        shares, epsilon = low.w / low.w.sum(), self.data.tolerance
         before = (low.columns < low.columns[index, None]).all(axis=2) @ shares
         after = (high.columns <= high.columns[index, None]).all(axis=2) @ shares
         x = np.vstack([low.columns[index] - epsilon, high.columns[index] + epsilon])

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..data import Array, Rows
 from ..losses.base import Targeted
 from ..losses.finite import Table
-from ..rows import Rows
-from ..settings import Array
 from . import canvas, plane
 from .axis import quantiles
 from .canvas import GREY, LIGHT, PALETTE

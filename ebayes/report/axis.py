@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..settings import Array
+from ..data import Array
 
 FURTHEST = 15  # times the bulk's width: a group beyond it would flatten the rest
 

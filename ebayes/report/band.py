@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..settings import Array
+from ..data import Array
 from . import canvas
 from .axis import Axis
 from .canvas import ALARM, INK, PALETTE

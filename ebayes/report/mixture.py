@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from ..settings import Array
+from ..data import Array
 from . import canvas, plane
 from .axis import Axis
 from .canvas import GREY, INK, LIGHT, percent

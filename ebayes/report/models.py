@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Array, Rows
 from ..estimators import MixtureClassifier
 from ..estimators.base import MixtureEstimator
 from ..learner import Learner
 from ..losses.finite import Table
-from ..rows import Rows
-from ..settings import Array
 from .canvas import GREY, PALETTE
 from .scene import Columns, Scene, Truth
 

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from ..display import html_table
+from ..data import html_table
 from ..keyed import Keyed
 from . import band, history, keys, words
 from .actions import decisions

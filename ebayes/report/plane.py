@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from ..rows import Rows
-from ..settings import Array
+from ..data import Array, Rows
 from . import canvas
 from .axis import Axis
 from .canvas import INK, PALETTE

@@ -7,16 +7,15 @@ from numbers import Real
 import numpy as np
 from scipy import special
 
+from ..data import Array, Rows
 from ..families import Family
 from ..learner import Learner
 from ..losses import Policy
 from ..losses.finite import Table
 from ..prior import Prior
 from ..regret import Regret
-from ..rows import Rows
-from ..settings import Array
 from ..summary import Cells
-from ..summary.evidence import Steps
+from ..summary.empirical import Histogram
 from .axis import Axis, quantiles
 from .canvas import PALETTE
 
@@ -93,18 +92,18 @@ class Scene:
     def grain(self) -> tuple[Array, Array]:
         """Each column's resolution, and the scale below which nothing can be told apart."""
         assert self.summary is not None
-        evidence = self.summary.evidence(self.family, 256, self.learner.options.resolution)
-        width = 1.0 if self.family.discrete else evidence.resolution
+        empirical = self.summary.empirical(self.family, 256, self.learner.options.resolution)
+        width = 1.0 if self.family.discrete else empirical.resolution
         d = len(self.names)
-        return np.broadcast_to(width, d), np.broadcast_to(evidence.least_scale, d)
+        return np.broadcast_to(width, d), np.broadcast_to(empirical.least_scale, d)
 
-    def cells(self, values: Array) -> Steps:
+    def cells(self, values: Array) -> Histogram:
         """The empirical cdf of one value a row. Cells know their edges, which points do not."""
         if isinstance(self.summary, Cells):
-            return Steps(*self.summary.table[:3])
+            return Histogram(*self.summary.table[:3])
         seen = ~np.isnan(values)
         distinct, index = np.unique(values[seen], return_inverse=True)
-        return Steps(distinct, distinct, np.bincount(index, self.rows.w[seen]))
+        return Histogram(distinct, distinct, np.bincount(index, self.rows.w[seen]))
 
     # Axes
 

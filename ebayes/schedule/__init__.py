@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
+from ..data.settings import MAX_DIMENSION, Settings
 from ..families import Family
-from ..settings import MAX_DIMENSION, Settings
 from . import bounds
 from .kappa import kappa_of
 from .witness import Witness, search

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import special
 lazy from scipy.optimize import linprog
 
+from ..data import Array
 from ..distances.atoms import corners, reach
 from ..families import Family
-from ..settings import Array
 
 POINTS = 512  # at which the cdfs are compared; more could only raise κ
 LEAST_KAPPA = 1e-6  # below it the second stage would wait for 10¹³ rows

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ..data import Array
 from ..distances import atoms
 from ..families import Family
 from ..prior import Prior
-from ..settings import Array
 from . import bounds
 
 ROUNDING = 1e-14  # of a difference of cdfs: no smaller gap is claimed

@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from ..decision import Rule
 from ..learner import Learner
-from ..rule import Rule
 from .columns import Layout, Names, action_type, arrow, floats, require
 from .shipping import own_code, ship
 

@@ -9,13 +9,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from ..data import Array, Rows
+from ..decision import Reader, Rule
 from ..families import MultivariateNormal, Normal
 from ..losses import Custom
 from ..losses.finite import Table
-from ..reader import Reader
-from ..rows import Rows
-from ..rule import Rule
-from ..settings import Array
 
 Names = str | Sequence[str]
 SCALARS = {"b": T.BooleanType(), "i": T.LongType(), "f": T.DoubleType()}

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.streaming import StatefulProcessor, StatefulProcessorHandle
 
+from ..data import Array
 from ..learner import Learner
-from ..settings import Array
 from .columns import Layout, Names, action_type, arrow, column, listed, require
 from .shipping import own_code, ship
 

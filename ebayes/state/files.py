@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ..settings import MAX_STATE_BYTES
+from ..data.settings import MAX_STATE_BYTES
 
 VERSION = 1
 

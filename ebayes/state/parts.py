@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from ..data import Rows
 from ..drift import Monitor
+from ..drift.cusum import Cusum
 from ..drift.frames import Layout, frame
-from ..drift.watch import Watch
 from ..families import Family
-from ..memory import Part
+from ..model.model import Shard
 from ..prior import Prior
-from ..rows import Rows
 from ..step import Step
 from ..summary import Cells, Sample, Summary
-from ..summary.evidence import Correction
+from ..summary.empirical import Correction
 from .files import Saved
 from .values import Floats
 
@@ -110,21 +110,21 @@ def saved_summary(summary: Summary) -> SavedCells | SavedSample:
     return SavedSample(rows=SavedRows.of(summary.rows), noise=summary.noise, correction=correction)
 
 
-class SavedPart(Saved):
+class SavedShard(Saved):
     summary: SavedCells | SavedSample
     guide: SavedPrior | None
 
     @classmethod
-    def of(cls, part: Part) -> SavedPart:
+    def of(cls, part: Shard) -> SavedShard:
         guide = None if part.guide is None else SavedPrior.of(part.guide)
         return cls(summary=saved_summary(part.summary), guide=guide)
 
-    def restored(self, family: Family) -> Part:
+    def restored(self, family: Family) -> Shard:
         guide = None if self.guide is None else self.guide.restored(family)
-        return Part(self.summary.restored(family), guide)
+        return Shard(self.summary.restored(family), guide)
 
 
-class SavedWatch(Saved):
+class SavedCusum(Saved):
     prior: SavedPrior
     known: float
     varied: bool
@@ -136,7 +136,7 @@ class SavedWatch(Saved):
     sums: Floats
 
     @classmethod
-    def of(cls, watch: Watch) -> SavedWatch:
+    def of(cls, watch: Cusum) -> SavedCusum:
         layout, bag = watch.frame.layout, watch.bag.reshape(len(watch.bag), -1)
         used = bag[-1] >= 1
         return cls(
@@ -147,10 +147,10 @@ class SavedWatch(Saved):
             sums=watch.sums,
         )
 
-    def restored(self, family: Family) -> Watch:
+    def restored(self, family: Family) -> Cusum:
         prior = self.prior.restored(family)
         layout = Layout(prior, self.known, self.varied, self.present, self.surprise)
-        watch = Watch.of(frame(layout), self.born)
+        watch = Cusum.of(frame(layout), self.born)
         watch.bag.reshape(len(watch.bag), -1)[:, self.groups] = self.bag
         return watch._replace(sums=self.sums)
 
@@ -158,7 +158,7 @@ class SavedWatch(Saved):
 class SavedMonitor(Saved):
     age: int
     looks: int
-    watches: list[SavedWatch]
+    watches: list[SavedCusum]
     window: SavedRows | None
 
     @classmethod
@@ -167,7 +167,7 @@ class SavedMonitor(Saved):
         return cls(
             age=monitor.age,
             looks=monitor.looks,
-            watches=[SavedWatch.of(watch) for watch in monitor.watches],
+            watches=[SavedCusum.of(watch) for watch in monitor.cusums],
             window=None if recent is None else SavedRows.of(recent),
         )
 

@@ -3,32 +3,31 @@
 import math
 from typing import Any, ClassVar, NamedTuple
 
+from ..data import Rows
+from ..decision import Reader, Rule
 from ..drift import Change, Monitor
-from ..fitting.em import Fits
-from ..memory import Memory, Options
-from ..reader import Reader
+from ..fitting import Fits
+from ..model import Model, Options
 from ..regret import Ledger
-from ..rows import Rows
-from ..rule import Rule
 from .files import Saved, StateError
 from .parts import (
     SavedCells,
     SavedFits,
     SavedMonitor,
-    SavedPart,
     SavedRows,
     SavedSample,
+    SavedShard,
     SavedStep,
     saved_summary,
 )
 from .values import described, rebuilt, same_but_for_code
 
-PLAIN = ("batches", "j", "next_id", "warned", "since")  # of a memory, saved as they are
+PLAIN = ("batches", "j", "next_id", "warned", "since")  # of a model, saved as they are
 
 
 class State(NamedTuple):
     options: Options
-    memory: Memory
+    model: Model
     pending: Rows | None = None
     n: float = 0.0
     skipped: int = 0
@@ -57,13 +56,13 @@ class SavedLearner(Saved):
     warned: bool
     since: float
     changes: list[tuple[int | float, int | float]]
-    aside: SavedPart | None
+    aside: SavedShard | None
     borrowed: SavedRows | None
     monitor: SavedMonitor
 
     @classmethod
     def of(cls, state: State) -> SavedLearner:
-        memory, reader = state.memory, state.memory.reader
+        model, reader = state.model, state.model.reader
         columns = described(reader.columns)
         try:
             rebuilt(columns, "columns")
@@ -79,15 +78,15 @@ class SavedLearner(Saved):
             n=state.n,
             skipped=state.skipped,
             ledger=state.ledger,
-            threshold=None if math.isinf(memory.threshold) else memory.threshold,
-            **{name: getattr(memory, name) for name in PLAIN},
-            steps=[SavedStep.of(step) for step in memory.steps],
-            pool=None if memory.pool is None else SavedFits(**vars(memory.pool)),
-            summary=None if memory.summary is None else saved_summary(memory.summary),
+            threshold=None if math.isinf(model.threshold) else model.threshold,
+            **{name: getattr(model, name) for name in PLAIN},
+            steps=[SavedStep.of(step) for step in model.steps],
+            pool=None if model.fits is None else SavedFits(**vars(model.fits)),
+            summary=None if model.summary is None else saved_summary(model.summary),
             pending=None if state.pending is None else SavedRows.of(state.pending),
-            changes=list(memory.changes),
-            aside=None if memory.aside is None else SavedPart.of(memory.aside),
-            borrowed=None if memory.borrowed is None else SavedRows.of(memory.borrowed),
+            changes=list(model.changes),
+            aside=None if model.aside is None else SavedShard.of(model.aside),
+            borrowed=None if model.borrowed is None else SavedRows.of(model.borrowed),
             monitor=SavedMonitor.of(state.monitor),
         )
 
@@ -99,7 +98,7 @@ class SavedLearner(Saved):
         rule = Rule(options.method.initial, options.loss, reader)
         if steps:
             rule = Rule(steps[-1].prior, options.loss, reader, steps[-1].resolution)
-        memory = Memory(
+        model = Model(
             rule,
             math.inf if self.threshold is None else self.threshold,
             None if self.summary is None else self.summary.restored(family),
@@ -112,7 +111,7 @@ class SavedLearner(Saved):
         )
         pending = None if self.pending is None else self.pending.restored()
         ledger, monitor = Ledger(*self.ledger), self.monitor.restored(family)
-        return State(options, memory, pending, self.n, self.skipped, ledger, monitor)
+        return State(options, model, pending, self.n, self.skipped, ledger, monitor)
 
 
 def restored_options(saved: dict[str, Any], own: dict[str, Any]) -> Options:

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
+from ..data import Array, Settings
+from ..data.settings import MAX_STATE_BYTES
 from ..prior import Prior
-from ..settings import MAX_STATE_BYTES, Array, Settings
 from .files import StateError
 
 LARGE = 64  # numbers; from this many on, an array is compressed
@@ -86,7 +87,7 @@ def rebuilt(description: Any, name: str) -> Any:
         return _READERS[form](rebuilt(content, name))
     settings = {key: rebuilt(item, name) for key, item in description.items() if key != "kind"}
     for kind in _kinds(Settings):
-        if kind.__name__ == description["kind"] and _built_in(kind):
+        if kind.__name__ == description["kind"].replace("Rich", "KMeansEM") and _built_in(kind):
             return kind.model_validate(settings)
     raise StateError(
         f"the saved {name} is a {description['kind']}, which this ebayes does not have"

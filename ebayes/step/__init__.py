@@ -1,8 +1,5 @@
 """Yakowitz's step: from what is kept of the stream to an estimate of G."""
 
-from .hathaway import Hathaway
-from .known_order import MaximumLikelihood
-from .method import Choice, Method, Situation
+from .correction import corrected
+from .method import Choice, Method, StageData
 from .record import Step, run
-
-__all__ = ["Choice", "Hathaway", "MaximumLikelihood", "Method", "Situation", "Step", "run"]

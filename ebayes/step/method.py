@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data import Array, Rows, Settings
 from ..families import Family
 from ..families.base import Chart
-from ..fitting.band import Band
-from ..fitting.em import Fits, Problem
+from ..fitting import Band, Fits, Problem
 from ..prior import Prior
-from ..rows import Rows
 from ..schedule import Stage
-from ..settings import Array, Settings
-from ..summary import Cells, Evidence, Summary
+from ..summary import Cells, Empirical, Summary
 from .spikes import at_most
 
 FINE_ROUNDING = 0.05  # of an atom's spread; a resolution below this changes nothing
@@ -23,50 +21,52 @@ SPIKE_WIDTH = 0.1  # of a rounding interval
 
 
 @dataclass(frozen=True)
-class Situation:
+class StageData:
     family: Family
     summary: Summary
     stage: Stage
     rng: np.random.Generator
-    pool: Fits | None = None  # the candidates that the last step left
+    fits: Fits | None = None  # the candidates that the last step left
     resolution: float | None = None  # the user's; otherwise it comes from the rows
     average: bool = True  # may Gₙ be an average of candidates?
     batch: bool = False  # no step follows, so this one must search to the end
     restless: bool = False  # the last step changed the order, so more may be left to find
-    settled: bool = False  # the pool has the structure, so only its parameters are left to move
+    settled: bool = (
+        False  # the candidates has the structure, so only its parameters are left to move
+    )
     most_spikes: int | None = None  # that may be set apart, as atoms of their own
     start: tuple[Prior, float] | None = None  # earlier knowledge, and the rows that it counts as
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def empirical(self) -> Empirical:
         # The error of a cell's two points falls as its width to the fourth power.
-        order = 1 if self.pool is None else int(self.pool.order[0])
+        order = 1 if self.fits is None else int(self.fits.order[0])
         if self.valleys is not None:
             order = max(order, len(self.valleys) + 1)
         size = 8 + 4 * order + 4 * max(order - 6, 0) + 3 * self.summary.n**0.25 + 96 * self.batch
-        evidence = self.summary.evidence(self.family, int(size), self.resolution)
-        return at_most(evidence, self.most_spikes)
+        empirical = self.summary.empirical(self.family, int(size), self.resolution)
+        return at_most(empirical, self.most_spikes)
 
     @cached_property
     def valleys(self) -> Array | None:
-        """Where the rows thin out between groups. Cells show it more finely than the evidence."""
+        """Where the rows thin out between groups. Cells show it more finely than the empirical."""
         return self.summary.valleys() if isinstance(self.summary, Cells) else None
 
     @cached_property
-    def fitted(self) -> Evidence:
-        """The evidence, followed by the rows that stand for earlier knowledge."""
-        evidence = self.evidence
+    def fitted(self) -> Empirical:
+        """The empirical, followed by the rows that stand for earlier knowledge."""
+        empirical = self.empirical
         if self.start is None:
-            return evidence
+            return empirical
         prior, worth = self.start
         extra = prior.typical_rows(worth, self.known)
         more = {
             name: np.pad(values, (0, len(extra)))
             for name in ("blur", "noise")
-            if (values := getattr(evidence, name)) is not None
+            if (values := getattr(empirical, name)) is not None
         }
-        rows = Rows.join([evidence.rows, extra])
-        return replace(evidence, rows=rows, blur=more.get("blur"), noise=more.get("noise"))
+        rows = Rows.join([empirical.rows, extra])
+        return replace(empirical, rows=rows, blur=more.get("blur"), noise=more.get("noise"))
 
     @cached_property
     def chart(self) -> Chart:
@@ -75,7 +75,7 @@ class Situation:
     @cached_property
     def points(self) -> Rows:
         """The whole stream, spikes too, in the data's own terms."""
-        rows, spikes = self.evidence.rows, self.evidence.spikes
+        rows, spikes = self.empirical.rows, self.empirical.spikes
         return self.family.scorable(Rows.join([rows, spikes]) if len(spikes) else rows)
 
     @cached_property
@@ -85,33 +85,33 @@ class Situation:
 
     @cached_property
     def problem(self) -> Problem:
-        """Plain maximum likelihood on the evidence, in the chart's terms."""
-        floor = self.charted(self.evidence.least_scale)
+        """Plain maximum likelihood on the empirical, in the chart's terms."""
+        floor = self.charted(self.empirical.least_scale)
         return Problem(self.family, self.chart.rows, floor, self.interval)
 
     @cached_property
     def band(self) -> Band:
         """In the chart's terms."""
-        width = self.charted(self.evidence.resolution)
-        rows = self.chart.rows[: len(self.evidence.rows)]
-        return Band.around(self.family, rows, self.evidence, width)
+        width = self.charted(self.empirical.resolution)
+        rows = self.chart.rows[: len(self.empirical.rows)]
+        return Band.around(self.family, rows, self.empirical, width)
 
     @property
     def interval(self) -> float:
         """The width that each row stands for, in one continuous dimension."""
         exact = self.family.discrete or self.family.multivariate
-        return 0.0 if exact else float(self.evidence.resolution)
+        return 0.0 if exact else float(self.empirical.resolution)
 
     @cached_property
     def noise(self) -> float:
         """How many times noisier the summary's likelihood is than that of all the rows."""
-        noise = self.evidence.noise
+        noise = self.empirical.noise
         return 1.0 if noise is None else 1 + float(noise.sum()) / self.summary.n
 
     @property
     def slack(self) -> float:
         """How far the cdf that the summary gives may be from that of all the rows."""
-        unsure = self.evidence.unsure / self.summary.n
+        unsure = self.empirical.unsure / self.summary.n
         return unsure + self.stage.delta / 2 * (self.noise - 1) ** 0.5
 
     @property
@@ -124,12 +124,12 @@ class Situation:
 
     def prior(self, weights: Array, theta: Array) -> Prior:
         """A fit in the data's own terms, with an atom added for each spike."""
-        evidence = self.evidence
-        spikes, rest = evidence.spikes, evidence.rows.w.sum()
+        empirical = self.empirical
+        spikes, rest = empirical.spikes, empirical.rows.w.sum()
         thetas = [self.chart.outward(theta)] if len(weights) else []
         if len(spikes):
-            width = np.minimum(evidence.least_scale, SPIKE_WIDTH * evidence.resolution)
-            width = np.where(width > 0, width, evidence.least_scale)
+            width = np.minimum(empirical.least_scale, SPIKE_WIDTH * empirical.resolution)
+            width = np.where(width > 0, width, empirical.least_scale)
             thetas.append(self.family.alone(spikes, np.broadcast_to(width, spikes.x.shape)))
             weights = np.concatenate([weights * rest, spikes.w]) / (rest + spikes.w.sum())
         return Prior.of(self.family, weights, np.vstack(thetas))
@@ -146,7 +146,7 @@ class Choice(NamedTuple):
     best: Prior  # the single best member
     prior: Prior  # Gₙ: `best` itself, or an average
     distance: float  # of Gₙ from the summary's cdf
-    pool: Fits | None = None  # starts for the next step, best first
+    fits: Fits | None = None  # starts for the next step, best first
     c: float | None = None  # the constraint that `best` was fitted under
 
 
@@ -170,5 +170,5 @@ class Method(Settings):
         """Raise if a batch cannot be fitted in this way."""
 
     @abstractmethod
-    def choose(self, situation: Situation) -> Choice:
+    def choose(self, data: StageData) -> Choice:
         """Called only while there are rows besides the spikes."""

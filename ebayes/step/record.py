@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..fitting.em import Fits
+from ..data import Array
+from ..fitting import Fits
 from ..prior import Prior, match, overlap
-from ..settings import Array
 from .certified import certify
-from .method import Choice, Method, Situation
+from .method import Choice, Method, StageData
 
 FEW_ROWS = 50
 EARLY = 24  # stages
@@ -42,18 +42,18 @@ class Step:
 
 
 def run(
-    method: Method, situation: Situation, n: float, guarantee: str, last: Prior | None, next_id: int
+    method: Method, data: StageData, n: float, guarantee: str, last: Prior | None, next_id: int
 ) -> tuple[Step, Fits | None]:
     """The step's record, and the starts for the next one. `last` is the earlier best member."""
-    situation = replace(situation, most_spikes=method.most_spikes)
+    data = replace(data, most_spikes=method.most_spikes)
     if guarantee == "certified":
-        choice, guarantee = certify(method, situation)
-    elif len(situation.evidence.rows):
-        choice = method.choose(situation)
+        choice, guarantee = certify(method, data)
+    elif len(data.empirical.rows):
+        choice = method.choose(data)
     else:
-        spikes = situation.prior(np.empty(0), np.empty(0))
+        spikes = data.prior(np.empty(0), np.empty(0))
         choice = Choice(spikes, spikes, 0.0)
-    rows = situation.points
+    rows = data.points
     claims = choice.best.posterior(rows)
     shared = None if last is None else overlap(claims, last.posterior(rows), rows.w)
     best = prior = _named(choice.best, last, shared, itertools.count(next_id))
@@ -61,10 +61,10 @@ def run(
         # The atoms that only lesser candidates have are −1, −2, … for this step alone.
         shared = overlap(choice.prior.posterior(rows), claims, rows.w)
         prior = _named(choice.prior, best, shared, itertools.count(-1, -1))
-    stage, slack = situation.stage, situation.slack
+    stage, slack = data.stage, data.slack
     distance = max(choice.distance - slack, 0.0)
-    accepted = choice.distance <= situation.tolerance
-    resolution = situation.felt_interval(prior)
+    accepted = choice.distance <= data.tolerance
+    resolution = data.felt_interval(prior)
     step = Step(
         stage.j,
         n,
@@ -78,7 +78,7 @@ def run(
         prior,
         resolution,
     )
-    return step, choice.pool
+    return step, choice.fits
 
 
 def _named(prior: Prior, last: Prior | None, shared: Array | None, fresh: Iterator[int]) -> Prior:

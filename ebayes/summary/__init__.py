@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ..data.rows import Rows
 from ..prior import Prior
-from ..rows import Rows
 from .cells import Cells
-from .evidence import Evidence
+from .empirical import Empirical
 from .sample import Sample
 
-__all__ = ["Cells", "Evidence", "Sample", "Summary", "absorb", "batch_size"]
+__all__ = ["Cells", "Empirical", "Sample", "Summary", "absorb", "batch_size"]
 
 Summary = Cells | Sample
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data import Array, Rows
 from ..families import Family
-from ..rows import Rows
-from ..settings import Array
 from . import ties
-from .evidence import Evidence, Steps
+from .empirical import Empirical, Histogram
 from .valleys import borders, valleys
 
 MOST, KEPT = 320, 256  # past MOST cells, neighbours merge until KEPT are left
@@ -68,7 +67,7 @@ class Cells:
         low, high, count = self.table[:3]
         return valleys(low, high, count, unsure=self.unsure)
 
-    def evidence(self, family: Family, size: int, resolution: float | None = None) -> Evidence:
+    def empirical(self, family: Family, size: int, resolution: float | None = None) -> Empirical:
         """The stream as at most `size` cells' points."""
         width = self.resolution if resolution is None else resolution
         table, spikes = self.table, Rows(np.empty(0), np.empty(0), self.known)
@@ -79,17 +78,17 @@ class Cells:
                 spikes = Rows(table[LOW, found], (table[COUNT] - beside)[found], self.known)
                 table[COUNT, found] = beside[found]
                 table = table[:, table[COUNT] > 0]
-        steps = Steps(table[LOW], table[HIGH], table[COUNT])
+        histogram = Histogram(table[LOW], table[HIGH], table[COUNT])
         if table.shape[1] > 2 * size or (table[VALUES] > 1).any():
             table = _coarsened(table, size, np.zeros(table.shape[1], bool))
         points, wide = _opened(table), table[LOW] < table[HIGH]
         blur = np.sqrt(table[M2] / table[COUNT])
-        return Evidence(
+        return Empirical(
             Rows(points[LOW], points[COUNT], self.known),
             spikes,
             width,
             width / 10 or ties.least_scale(self.table[LOW]),
-            steps,
+            histogram,
             self.unsure,
             blur=np.concatenate([blur[~wide], blur[wide], blur[wide]]) if wide.any() else None,
         )
@@ -137,7 +136,7 @@ def _binned(x: Array, w: Array, cells: Array) -> Array:
     depth[first[held] + 1] = 1
     depth[last[held]] -= 1
     (starts,) = (fresh & (depth[:-1].cumsum() == 0)).nonzero()
-    return _pooled(x, x, w, fresh, starts)
+    return _combined(x, x, w, fresh, starts)
 
 
 def _starts(breaks: Array) -> Array:
@@ -152,12 +151,14 @@ def _united(table: Array) -> Array:
 
 
 def _grouped(table: Array, starts: Array) -> Array:
-    out = _pooled(table[LOW], table[HIGH], table[COUNT], table[VALUES], starts, table[MEAN:VALUES])
+    out = _combined(
+        table[LOW], table[HIGH], table[COUNT], table[VALUES], starts, table[MEAN:VALUES]
+    )
     np.copyto(out[VALUES], table[VALUES].take(starts), where=out[LOW] == out[HIGH])
     return out
 
 
-def _pooled(
+def _combined(
     low: Array,
     high: Array,
     count: Array,

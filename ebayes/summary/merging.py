@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data import TINY, Array, Rows
 from ..prior import Prior
-from ..rows import Rows
-from ..settings import TINY, Array
 from . import Summary
 from .cells import COUNT, M2, M3, Cells
-from .evidence import Correction
+from .empirical import Correction
 from .sample import Sample, added, distinct
 
 ALIKE = 0.25  # the Hellinger distance within which two fits' atoms are one

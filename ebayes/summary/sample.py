@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data import BLOCK, TINY, Array, Rows
 from ..families import Family
 from ..prior import Prior, match, normalise, overlap
-from ..rows import Rows
-from ..settings import BLOCK, TINY, Array
 from . import ties
-from .evidence import Correction, Evidence
+from .empirical import Correction, Empirical
 
 SIZE = 4000
 WILD = 1e4  # in log density, below the likeliest rows
@@ -73,7 +72,7 @@ class Sample:
             correction = added(correction, self.correction, scored, posterior.take(kept, 1))
         return Sample(replace(rows[kept], w=w), noise, correction)
 
-    def evidence(self, family: Family, size: int, resolution: float | None = None) -> Evidence:
+    def empirical(self, family: Family, size: int, resolution: float | None = None) -> Empirical:
         """The sample itself, whatever the `size`."""
         rows, found = self.rows, np.zeros(len(self.rows), bool)
         count = rows.w * rows.w / (rows.w + self.noise)  # the copies seen, not those stood for
@@ -88,7 +87,7 @@ class Sample:
         if not family.multivariate:
             widths, least = float(widths[0]), float(least[0])
         noise = self.noise[~found] if self.noise.any() else None
-        return Evidence(
+        return Empirical(
             rows[~found], rows[found], widths, least, noise=noise, correction=self.correction
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..settings import EPSILON, Array
+from ..data import EPSILON, Array
 
 LEAST_SPIKE_ROWS, LEAST_SPIKE_SHARE = 5, 1e-3
 AROUND = np.array([0, 1, 2, 4, 5, 6])

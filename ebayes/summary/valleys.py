@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..settings import Array
+from ..data import Array
 
 DEPTH = 4.0  # standard errors of the log density, on both sides of a valley
 POINTS = 400  # at most, at which the density is estimated

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...reader import BadRow
-from ...settings import Array
+from ...data import Array
+from ...decision import BadRow
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 GAPS = " '’\u00a0\u202f"  # these mark thousands, and never decimals

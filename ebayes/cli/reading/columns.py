@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from ...reader import BadRow
-from ...settings import Array, Settings
+from ...data import Array, Settings
+from ...decision import BadRow
 from .batches import Batch, as_text, folded
 from .cells import absent, decimal_mark, number_like, numbers
 from .sources import SAMPLE, Source

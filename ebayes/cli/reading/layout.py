@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ...settings import Settings
+from ...data import Settings
 from .cells import absent, number_like
 
 DELIMITERS = "\t;|,"  # the comma comes last, since it may be a decimal mark

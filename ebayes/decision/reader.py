@@ -1,0 +1,261 @@
+"""From what users pass to checked rows."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ..data import MAX_DIMENSION, MAX_MAGNITUDE, TINY, Array, Rows
+from ..families import Family, MultivariateNormal, Normal
+
+Quick = Callable[[Any, Any, Any, Any], tuple[Any, float] | None]
+NUMBERS = (float, int, np.floating, np.integer)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The family and the columns. What the user left open, the first row settles."""
+
+    family: Family | None = None
+    dimension: int | None = None
+    columns: tuple[Hashable, ...] | None = None
+
+    def one(self, x: Any, w: Any = None, learn: bool = False, **given: Any) -> tuple[Reader, Rows]:
+        for name, value in {"w": w, **given}.items():
+            if np.ndim(value):
+                raise ValueError(f"{name} must be one number for one row")
+        return self.many([x], w, learn, single=True, **given)
+
+    def many(
+        self, X: Any, w: Any = None, learn: bool = False, single: bool = False, **given: Any
+    ) -> tuple[Reader, Rows]:
+        """The rows, with NaN for what is missing, and this reader once it has seen them."""
+        try:
+            reader, x = self._table(X, learn)
+            family = reader.family or Normal()
+            rows = Rows(
+                x, _column("w", 1.0 if w is None else w, len(x)), _known(family, given, len(x))
+            )
+            _check(family, rows, learn)
+        except BadRow as bad:
+            raise (ValueError(f"the row: {bad.cause}") if single else bad) from None
+        return reader, rows
+
+    def quick(self, low: Any, high: Any) -> Quick:
+        """A check for one ordinary row: it gives (x, known), or None where `one` must decide."""
+        family, d, columns = self.family, self.dimension, self.columns
+        if family is None or d is None:
+            return lambda x, se, exposure, trials: None
+        default, name, fault, whole = (
+            family.default_known,
+            family.known,
+            family.fault,
+            family.discrete,
+        )
+        pick = itemgetter(*(columns or range(d)))
+        largest = float(min(np.min(high), -np.max(low), MAX_MAGNITUDE))
+        vectors, hypot, array = family.multivariate, math.hypot, np.array
+        faulty = type(family).fault is not Family.fault
+        if not vectors:
+            low = max(float(low), family.support[0], -MAX_MAGNITUDE)
+            high = min(float(high), family.support[1], MAX_MAGNITUDE)
+
+        def check(x: Any, se: Any, exposure: Any, trials: Any) -> tuple[Any, float] | None:
+            known = default
+            if not (se is exposure is trials is None):
+                known = se if name == "se" else exposure if name == "exposure" else trials
+                alone = (se is None) + (exposure is None) + (trials is None) == 2
+                if not (name and alone and isinstance(known, NUMBERS) and 1e-100 < known < 1e100):
+                    return None
+                known = float(known)
+            try:
+                if isinstance(x, dict):
+                    if len(x) != d:
+                        return None
+                    x = pick(x)
+                    x = (x,) if vectors and d == 1 else x
+                elif vectors:
+                    x = x.tolist() if isinstance(x, np.ndarray) else x
+                    if type(x) not in (list, tuple) or len(x) != d:
+                        return None
+                if vectors:
+                    if not hypot(*x) < largest:
+                        return None
+                    x = array(x, float)
+                elif isinstance(x, NUMBERS) and low <= x <= high and not (whole and x % 1):
+                    x = float(x)
+                else:
+                    return None
+            except KeyError, TypeError, OverflowError:
+                return None
+            return None if known is None or (faulty and fault(x, known)) else (x, known)
+
+        return check
+
+    def _table(self, X: Any, learn: bool) -> tuple[Reader, Array]:
+        if isinstance(X, str | bytes | Mapping) or not hasattr(X, "__iter__"):
+            raise ValueError(f"expected many rows, not a {type(X).__name__}")
+        reader, names = self, None
+        if hasattr(X, "columns"):
+            names = list(X.columns)
+            if len(set(names)) < len(names):
+                raise ValueError(f"the columns' names must be distinct, not {names}")
+            x = np.column_stack([_floats(X[name]) for name in names])
+        else:
+            X = X if hasattr(X, "__array__") else list(X)
+            if isinstance(X, list) and any(issubclass(kind, Mapping) for kind in set(map(type, X))):
+                names, X = self._records(X)
+            x = _floats(X, copy=learn)  # only rows that are learnt outlive the call
+        if x.ndim not in (1, 2):
+            raise ValueError(f"rows must be numbers or vectors, not of shape {x.shape[1:]}")
+        x = x[:, None] if x.ndim == 1 else x
+        if np.isnan(x[:1]).all() and np.isnan(x).all() and (names is not None or x.shape[1] <= 1):
+            vectors = self.family is not None and self.family.multivariate
+            return self, np.full((len(x), self.dimension or 1) if vectors else len(x), np.nan)
+        if names is not None:
+            reader, x = self._by_name(names, x, learn)
+        d = x.shape[1]
+        if d > MAX_DIMENSION:
+            raise ValueError(f"rows may have at most {MAX_DIMENSION} columns, not {d}")
+        family = self.family or (Normal() if d == 1 else MultivariateNormal())
+        expected = reader.dimension or family.columns or d
+        if d != expected:
+            raise BadRow(0, f"it has {d} column{'s' * (d != 1)}, where {expected} should be")
+        x = np.ascontiguousarray(x)
+        return Reader(family, d, reader.columns), x if family.multivariate else x[:, 0]
+
+    def _records(self, X: list[Any]) -> tuple[list[Hashable], list[list[Any]]]:
+        for i, row in enumerate(X):
+            if not (
+                isinstance(row, Mapping) or row is None or (isinstance(row, float) and row != row)
+            ):
+                raise BadRow(i, "it has no column names, but other rows do")
+        records = [row if isinstance(row, Mapping) else {} for row in X]
+        names = list(dict.fromkeys(name for row in records for name in row))
+        if len(names) > MAX_DIMENSION:
+            raise ValueError(f"rows may have at most {MAX_DIMENSION} columns, not {len(names)}")
+        return names, [[row.get(name) for name in names] for row in records]
+
+    def _by_name(self, names: list[Hashable], x: Array, learn: bool) -> tuple[Reader, Array]:
+        """Put named columns in their places. Absent ones are missing; new ones join if they can."""
+        columns = self.columns
+        if columns is None:
+            numbered = tuple(range(self.dimension or 0))
+            columns = numbered if set(names) <= set(numbered) else tuple(names)
+            if self.dimension not in (None, len(columns)):
+                raise BadRow(0, f"it has {len(names)} columns, where {self.dimension} should be")
+        new = [name for name in names if name not in columns]
+        if new and (len(new) == len(names) or not (self.family and self.family.columns is None)):
+            first = np.isnan(x[:, names.index(new[0])]).argmin()
+            if not learn or not (self.family and self.family.columns is None):
+                raise BadRow(
+                    first, f"it has the column {new[0]!r}; the columns are {list(columns)}"
+                )
+        if learn:
+            columns += tuple(name for name in new if not np.isnan(x[:, names.index(name)]).all())
+        x = np.column_stack([x, np.full(len(x), np.nan)])
+        x = x[:, [names.index(name) if name in names else -1 for name in columns]]
+        return replace(self, dimension=self.dimension and len(columns), columns=columns), x
+
+
+class BadRow(ValueError):
+    def __init__(self, index: Any, cause: str) -> None:
+        super().__init__(index, cause)
+        self.index, self.cause = int(index), cause
+
+    def __str__(self) -> str:
+        return f"row {self.index}: {self.cause}"
+
+
+def missing(rows: Rows) -> Array:
+    """The rows that say nothing: no value, or no se, exposure or trials to go with it."""
+    absent = np.isnan(rows.columns[:, 0])
+    if rows.x.ndim == 2 and absent.any():
+        absent = np.isnan(np.fmax.reduce(rows.x, axis=1))
+    return absent | np.isnan(rows.known)
+
+
+def _floats(values: Any, copy: bool = True) -> Array:
+    """As float64, with NaN for None and other marks of a missing value."""
+    if type(values).__name__ == "MaskedArray":
+        return np.array(values.astype(float).filled(np.nan))
+    if getattr(getattr(values, "dtype", None), "kind", "f") in "cmM":
+        raise ValueError(f"values must be real numbers, not {values.dtype}")
+    try:
+        return np.array(values, float, copy=copy or None)
+    except TypeError, ValueError, OverflowError:
+        pass
+    table, width = [], None
+    for i, row in enumerate(values):
+        vector = isinstance(row, Iterable) and not isinstance(row, str | bytes)
+        cells = [_float(i, cell) for cell in row] if vector else [_float(i, row)]
+        if vector or not math.isnan(cells[0]):
+            width = width or len(cells)
+            if len(cells) != width:
+                raise BadRow(i, f"it has {len(cells)} columns, where {width} should be")
+        table.append(cells)
+    x = np.array([np.broadcast_to(cells, width or 1) for cells in table])
+    return x[:, 0] if x.shape[1] == 1 else x
+
+
+def _float(index: int, value: Any) -> float:
+    try:
+        return math.nan if value is None or str(value) == "<NA>" else float(value)
+    except TypeError, ValueError, OverflowError:
+        raise BadRow(index, f"{value!r:.60} is not a number") from None
+
+
+def _column(name: str, values: Any, m: int) -> Array:
+    if hasattr(values, "__iter__") and not hasattr(values, "__len__"):
+        values = list(values)
+    many = np.ndim(values) != 0
+    column = _floats(values if many else [values])
+    if many and column.shape != (m,):
+        raise ValueError(f"{name} must hold one number for each of {m} rows, not {column.shape}")
+    return column if many else np.full(m, column[0])
+
+
+def _known(family: Family, given: dict[str, Any], m: int) -> Array | float:
+    for name, values in given.items():
+        if values is not None and name != family.known:
+            raise ValueError(f"{type(family).__name__} takes no {name}=")
+    values = given.get(family.known or "")
+    if values is not None:
+        known = _column(str(family.known), values, m)
+        return np.where(np.abs(known) < TINY, 0.0, known)
+    if family.default_known is None:
+        raise ValueError(f"{type(family).__name__} needs each row's {family.known}=")
+    return family.default_known
+
+
+def _check(family: Family, rows: Rows, learn: bool) -> None:
+    x, known, name = rows.columns, rows.each_known, type(family).__name__
+    low, high = family.support
+    largest = MAX_MAGNITUDE if learn else np.finfo(float).max
+    faults: list[tuple[Any, str]] = [
+        (~((rows.w >= 0) & (rows.w <= 1e15)), "its weight must be from 0 to 1e15, not {w}"),
+        (
+            (rows.known < 0) | (rows.known > MAX_MAGNITUDE),
+            f"its {family.known} must be from 0 to {MAX_MAGNITUDE}, not {{known}}",
+        ),
+    ]
+    if x.size and not max(low, -largest) <= x.min() <= x.max() <= min(high, largest):
+        faults += [
+            (np.isinf(x), "{x} is not finite"),
+            (
+                np.abs(x) > largest,
+                f"{{x}} is too large to learn from: the limit is {MAX_MAGNITUDE}",
+            ),
+            ((x < low) | (x > high), f"{{x}} is outside the support of {name}"),
+        ]
+    if family.discrete:
+        faults.append((x > np.floor(x), f"{{x}} is not a whole number, which {name} needs"))
+    beside = f" with {family.known}={{known}}" if family.known else ""
+    faults.append((family.fault(rows.x, rows.known), f"{{x}} cannot occur under {name}{beside}"))
+    for bad, cause in faults:
+        if np.any(bad) and len(x):
+            i = np.argwhere(np.atleast_1d(bad))[0, 0]
+            raise BadRow(i, cause.format(x=rows.x[i], w=rows.w[i], known=known[i]))

@@ -1,0 +1,162 @@
+"""What families that are made of other families share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data import TINY, Array, Rows
+from ..base import Constraint, Family
+
+
+class Part(NamedTuple):
+    family: Family
+    theta: slice  # where its parameters lie in the whole θ
+    sums: slice  # and its statistics, after the count of the rows that it saw
+    fixed: float | None  # its se, exposure or trials, unless the rows bring it
+
+    def known(self, given: Any) -> Any:
+        return given if self.fixed is None else self.fixed
+
+
+class Observed(NamedTuple):
+    """The rows as one part takes them. Those it cannot take have a stand-in, and `mask` 0."""
+
+    rows: Rows
+    mask: Array | None
+
+    @classmethod
+    def of(cls, part: Part, rows: Rows, x: Array, usable: Array) -> Observed:
+        whole = usable.all()
+        if not whole:
+            stand_in = x[usable.argmax()] if usable.any() else inside(part.family)
+            x = np.where(usable.reshape(-1, *[1] * (x.ndim - 1)), x, stand_in)
+        own = Rows(x, rows.w, part.known(rows.known))
+        if "reused" in rows.memo:
+            own.memo["reused"] = True
+        return cls(own, None if whole else usable)
+
+    def masked(self, values: Any) -> Any:
+        return values if self.mask is None else values * self.mask
+
+
+class Composite(Family):
+    """θ holds every part's parameters side by side, and each part is fitted to its own rows."""
+
+    families: tuple[Family, ...] = ()
+
+    def __init__(self, *families: Family, **settings: Any) -> None:
+        for family in families:
+            if not isinstance(family, Family):
+                raise ValueError(f"each part must be a family, such as Normal(), not {family!r}")
+        super().__init__(**{"families": families, **settings})
+
+    @property
+    def scaled(self) -> bool:  # type: ignore[override]
+        return any(family.scaled for family in self.families)
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return all(family.discrete for family in self.families)
+
+    @property
+    def known(self) -> str | None:  # type: ignore[override]
+        return self._brought[0]
+
+    @property
+    def default_known(self) -> float | None:
+        return self._brought[1]
+
+    def noiseless(self, known: Any) -> Any:
+        if any(part.fixed is not None for part in self._parts):
+            return False
+        return self.families[0].noiseless(known)
+
+    def scorable(self, rows: Rows) -> Rows:
+        for part in self._parts:
+            if part.fixed is None and np.any(part.family.noiseless(rows.known)):
+                own = Rows(rows.columns[:, 0], rows.w, rows.known)
+                return Rows(rows.x, rows.w, part.family.scorable(own).known)
+        return rows
+
+    def blend(self, theta: Array, shares: Array) -> Array:
+        return np.hstack([p.family.blend(theta[:, p.theta], shares) for p in self._parts])
+
+    def log_prior(self, theta: Array, counts: Array, constraint: Constraint) -> Array | float:
+        return sum(
+            (p.family.log_prior(theta[..., p.theta], counts, constraint) for p in self._parts), 0.0
+        )
+
+    @cached_property
+    def _brought(self) -> tuple[str | None, float | None]:
+        """Rows bring one thing: what a part cannot do without, or what all that take one share."""
+        kinds = {(family.known, family.default_known) for family in self.families if family.known}
+        needed = {kind for kind in kinds if kind[1] is None}
+        if len(needed) > 1:
+            raise ValueError("rows can bring only one of se, exposure and trials: fix the others")
+        return next(iter(needed or kinds)) if len(needed or kinds) == 1 else (None, 1.0)
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        sizes, widths, fixed = [self._first], [0], []
+        for family in self.families:
+            rows = self._example(family)
+            theta = family.alone(rows, np.ones(rows.x.shape))
+            sizes.append(theta.shape[-1])
+            widths.append(1 + family.sums(theta[None], rows, np.ones((1, 1, 1))).shape[-1])
+            brought = family.known and (family.known, family.default_known) == self._brought
+            fixed.append(None if brought else family.default_known)
+        spans = zip(pairwise(accumulate(sizes)), pairwise(accumulate(widths)), strict=True)
+        return [
+            Part(family, slice(*theta), slice(start + 1, stop), known)
+            for family, (theta, (start, stop)), known in zip(
+                self.families, spans, fixed, strict=True
+            )
+        ]
+
+    @property
+    def _first(self) -> int:
+        """Where the first part's parameters begin."""
+        return 0
+
+    def _example(self, family: Family) -> Rows:
+        shape = (1, self.columns or 1) if family.multivariate else 1
+        return Rows.of(np.full(shape, inside(family)), family.default_known or 1.0)
+
+    def _part_sums(self, theta: Array, seen: list[Observed], resps: list[Array]) -> Iterator[Array]:
+        for part, own, resp in zip(self._parts, seen, resps, strict=True):
+            held = own.masked(resp)
+            yield held.sum(axis=-1, keepdims=True)
+            yield part.family.sums(theta[..., part.theta], own.rows, held)
+
+    def _refitted(
+        self, part: Part, theta: Array, counts: Array, sums: Array, constraint: Constraint
+    ) -> Array:
+        """One part's M-step. An atom that has none of its rows keeps what it had."""
+        held, old = sums[..., part.sums.start - 1], theta[..., part.theta]
+        informed = held > 1e-9 * counts
+        own = np.where(informed, held, TINY**0.5 * counts)
+        if constraint.held is not None:
+            constraint = replace(constraint, held=constraint.held[:, part.theta])
+        new = part.family.maximise(old, own, sums[..., part.sums] * informed[..., None], constraint)
+        return np.where(informed[..., None], new, old)
+
+
+def inside(family: Family) -> float:
+    """A value that the family can take."""
+    low, high = family.support
+    return 1.0 if low < 1 < high else (low + high) / 2 if high - low < np.inf else low + 1
+
+
+def impossible(family: Family, x: Any, known: Any) -> Any:
+    """Which of these values, or rows, the family cannot take. Missing ones it can."""
+    if family.multivariate:
+        return family.fault(x, known)
+    low, high = family.support
+    outside = (x < low) | (x > high) | family.fault(x, known)
+    if not family.discrete:
+        return outside
+    return outside | (x % 1 > 0 if type(x) is float else x > np.floor(x))

@@ -1,0 +1,267 @@
+"""Columns of different kinds, independent within each atom."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import pairwise
+from operator import or_
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import model_validator
+
+from ...data import MAX_DIMENSION, MAX_ORDER, Array, Rows
+from ..base import Atom, Constraint, Kernel, View, remembered
+from .base import Composite, Observed, impossible
+
+LEVELS = 24  # of se, exposure or trials that stand for those of the rows
+
+
+class Product(Composite):
+    """Column i comes from the i-th family, whose fields get the suffix _i. NaN marks a missing one.
+
+    >>> from ebayes import families
+    >>> both = Product(families.Poisson(), families.Exponential())
+    >>> both.atom(both.pack(rate_0=3, rate_1=0.5)[0]).mean.tolist()
+    [3.0, 2.0]
+    """
+
+    multivariate: ClassVar = True
+
+    @model_validator(mode="after")
+    def _columns(self) -> Product:
+        if not 1 <= len(self.families) <= MAX_DIMENSION:
+            raise ValueError(f"a Product takes 1 to {MAX_DIMENSION} families, one a column")
+        if any(family.multivariate for family in self.families):
+            raise ValueError("each part of a Product must be a family of one column")
+        return self
+
+    @property
+    def columns(self) -> int:  # type: ignore[override]
+        return len(self.families)
+
+    @property
+    def fields(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(f"{name}_{i}" for i, f in enumerate(self.families) for name in f.fields)
+
+    @property
+    def bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
+        return tuple(bound for family in self.families for bound in family.bounds)
+
+    # The distribution
+
+    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
+        raise NotImplementedError("rows are vectors: use log_kernel")
+
+    def log_kernel(self, theta: Array, rows: Rows) -> Array:
+        total = np.zeros((*theta.shape[:-1], len(rows)))
+        for part, seen in zip(self._parts, remembered(rows, self, self._split), strict=True):
+            total += seen.masked(part.family.log_kernel(theta[..., part.theta], seen.rows))
+        return total
+
+    def log_base(self, rows: Rows) -> Array | float:
+        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        return sum(seen.masked(family.log_base(seen.rows)) for family, seen in columns)
+
+    def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
+        atoms = [
+            [(i, p.family.kernel(math, *atom[p.theta]), p.fixed) for i, p in enumerate(self._parts)]
+            for atom in theta.tolist()
+        ]
+
+        def score(x: Any, known: float) -> list[float]:
+            x, scores = x.tolist(), []
+            for atom in atoms:
+                total = 0.0
+                for i, kernel, fixed in atom:
+                    total += kernel(x[i], fixed or known)
+                scores.append(total)
+            return scores
+
+        return score
+
+    def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
+        return self._each("cdf", theta, known, x).prod(axis=-1)
+
+    def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
+        return self._each("quantile", theta, known, u)
+
+    def spread(self, theta: Array, known: float) -> Array:
+        return self._each("spread", theta, known)
+
+    def centre(self, theta: Array, known: float) -> Array:
+        return self._each("centre", theta, known)
+
+    def affinity(self, a: Array, b: Array, known: float) -> Array:
+        each = [
+            p.family.affinity(a[:, p.theta], b[:, p.theta], p.known(known)) for p in self._parts
+        ]
+        return np.prod(each, axis=0)
+
+    # Rows
+
+    def fault(self, x: Any, known: Any) -> Any:
+        columns = x.tolist() if x.ndim == 1 else x.T
+        faults = [impossible(p.family, v, p.known(known)) for p, v in zip(self._parts, columns)]  # noqa: B905
+        if self.known == "se" and not self.noiseless(0.0):  # exact in only some columns
+            faults.append(known == 0)
+        return reduce(or_, faults)
+
+    def can_spike(self, x: Array) -> Array:
+        return np.all([f.can_spike(v) for f, v in zip(self.families, x.T, strict=True)], axis=0)
+
+    def scorable(self, rows: Rows) -> Rows:
+        """In a rounded column of amounts, 0 stands for anything up to half a step."""
+        rows = super().scorable(rows)
+        for i, family in enumerate(self.families):
+            x = rows.x[:, i]
+            if family.support[0] == 0 and not family.discrete and (x == 0).any():
+                step = x.min(where=x > 0, initial=np.inf)
+                if np.isclose(x, 2 * step, 1e-6, 0).any():
+                    rows = Rows(rows.x.copy(), rows.w, rows.known)
+                    rows.x[x == 0, i] = step / 4
+        return rows
+
+    def position(self, rows: Rows) -> Array:
+        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        places = np.column_stack([family.position(seen.rows) for family, seen in columns])
+        return np.where(np.isnan(rows.x), np.nan, places)
+
+    def view_count(self, dimension: int) -> int:
+        return 2 * dimension - 1
+
+    def views(self, rows: Rows) -> list[View]:
+        """Each column, and the lower orthants along a diagonal of each two neighbouring ones."""
+        d, x = self.columns, rows.x
+        origin, unit = np.transpose([_middle(column) for column in x.T])
+        levels, shares = _levels(rows)
+
+        def cdf(columns: list[int], origin: Array, unit: Array, theta: Array, t: Array) -> Array:
+            t, known, below = np.repeat(t, len(levels)), np.tile(levels, len(t)), np.ones(1)
+            for i in columns:
+                part, at = self._parts[i], origin[i] + unit[i] * t
+                below = below * part.family.cdf(theta[..., part.theta], at, part.known(known))
+            return below.reshape(*below.shape[:-1], -1, len(levels)) @ shares
+
+        # A count is compared halfway to the next; a rounded value may be off by a whole step.
+        steps = np.diag([0.5 if family.discrete else 1.0 for family in self.families])
+        changes: Array = np.fmax.reduce(x) > np.fmin.reduce(x)
+        varies = np.where(changes | ~changes.any(), 1, np.nan)  # a constant column is not checked
+        views: list[View] = [
+            (x[:, i] * varies[i], steps[i], partial(cdf, [i], np.zeros(d), np.ones(d)))
+            for i in range(d)
+        ]
+        for pair in map(list, pairwise(range(d))):
+            t = ((x[:, pair] - origin[pair]) / unit[pair] * varies[pair]).max(axis=1)
+            views.append((t, steps[pair].sum(axis=0) / unit, partial(cdf, pair, origin, unit)))
+        return views
+
+    # Atoms
+
+    def dimension(self, theta: Array) -> int:
+        return self.columns
+
+    def atom(self, theta: Array) -> Atom:
+        atoms = [vars(part.family.atom(theta[part.theta])) for part in self._parts]
+        fields = {f"{name}_{i}": v for i, atom in enumerate(atoms) for name, v in atom.items()}
+        if all("mean" in atom for atom in atoms):
+            fields["mean"] = np.array([atom["mean"] for atom in atoms])
+        return Atom(**fields)
+
+    def coordinates(self, theta: Array) -> Array:
+        return np.hstack([p.family.coordinates(theta[:, p.theta]) for p in self._parts])
+
+    def target(self, atom: Atom) -> Array:
+        own = [Atom(**_of_column(vars(atom), i)) for i in range(self.columns)]
+        return np.array([f.target(a) for f, a in zip(self.families, own, strict=True)])
+
+    def pack(self, **fields: Any) -> Array:
+        if set(fields) != set(self.fields):
+            raise ValueError(f"Product atoms take {self.fields}, not {tuple(fields)}")
+        packed = [family.pack(**_of_column(fields, i)) for i, family in enumerate(self.families)]
+        k = max(map(len, packed))
+        if any(len(theta) not in (1, k) for theta in packed):
+            raise ValueError(f"each field needs one value an atom, not {list(map(len, packed))}")
+        return np.hstack([np.broadcast_to(theta, (k, theta.shape[1])) for theta in packed])
+
+    def partial(self, **fields: Any) -> Array:
+        own = [_of_column(fields, i) for i in range(self.columns)]
+        if sum(map(len, own)) < len(fields):
+            raise ValueError(f"Product atoms take {self.fields}, not {tuple(fields)}")
+        return np.concatenate([f.partial(**v) for f, v in zip(self.families, own, strict=True)])
+
+    def idle(self, theta: Array) -> Array | None:
+        alike = np.ptp(theta, axis=0) <= 1e-14 * np.abs(theta[0])
+        idle = np.array([alike[part.theta].all() for part in self._parts])
+        return idle if idle.any() else None
+
+    def max_order(self, rows: Rows) -> int:
+        """Columns with few values identify more together than apart, for almost all atoms."""
+        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        states = sorted((family.states(seen.rows) for family, seen in columns), reverse=True)
+        # Kruskal's condition, on three groups of columns (Allman, Matias and Rhodes, 2009).
+        groups, k = [1, 1, 1], np.arange(1, MAX_ORDER + 1)
+        for count in states:
+            groups[groups.index(min(groups))] = min(min(groups) * count, MAX_ORDER)
+        enough = np.minimum(k[:, None], groups).sum(axis=1) >= 2 * k + 2
+        return int(max(states[0] // 2, k[enough].max(initial=1)))
+
+    # Fitting
+
+    def alone(self, rows: Rows, spread: Array) -> Array:
+        columns = zip(self.families, self._split(rows), spread.T, strict=True)
+        return np.hstack([family.alone(seen.rows, width) for family, seen, width in columns])
+
+    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        seen = remembered(rows, self, self._split)
+        return np.concatenate(list(self._part_sums(theta, seen, [resp] * self.columns)), axis=-1)
+
+    def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
+        floors = np.broadcast_to(constraint.floor, self.columns).tolist()
+        new = [
+            self._refitted(part, theta, counts, sums, replace(constraint, floor=floor))
+            for part, floor in zip(self._parts, floors, strict=True)
+        ]
+        return np.concatenate(new, axis=-1)
+
+    def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
+        each = [p.family.freedom(theta[..., p.theta], counts, constraint) for p in self._parts]
+        return np.sum(each, axis=0)
+
+    def _split(self, rows: Rows) -> list[Observed]:
+        columns = zip(self._parts, np.ascontiguousarray(rows.x.T), strict=True)
+        return [Observed.of(part, rows, x, ~np.isnan(x)) for part, x in columns]
+
+    def _each(self, method: str, theta: Array, known: Any, *tables: Array) -> Array:
+        """Each part's answer for its own parameters and column, side by side."""
+        answers = [
+            getattr(p.family, method)(
+                theta[..., p.theta], *(t[:, i] for t in tables), p.known(known)
+            )
+            for i, p in enumerate(self._parts)
+        ]
+        return np.stack(answers, axis=-1)
+
+
+def _of_column(fields: dict[str, Any], i: int) -> dict[str, Any]:
+    return {name[: -len(f"_{i}")]: v for name, v in fields.items() if name.endswith(f"_{i}")}
+
+
+def _middle(column: Array) -> tuple[float, float]:
+    """A column's median, and a width that is not 0."""
+    values = np.sort(column[~np.isnan(column)])
+    if not len(values):
+        return 0.0, 1.0
+    low, middle, high = values[[len(values) // 4, len(values) // 2, 3 * len(values) // 4]]
+    return middle, (high - low) or (values[-1] - values[0]) or 1.0
+
+
+def _levels(rows: Rows) -> tuple[Array, Array]:
+    """Values that stand for the rows' se, exposure or trials, and their shares."""
+    levels, index = np.unique(rows.each_known, return_inverse=True)
+    shares = np.bincount(index, rows.w) / rows.w.sum()
+    if len(levels) <= LEVELS:
+        return levels, shares
+    middles = np.searchsorted(np.cumsum(shares), (np.arange(LEVELS) + 0.5) / LEVELS)
+    return levels[middles], np.full(LEVELS, 1 / LEVELS)

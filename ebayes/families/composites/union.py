@@ -1,0 +1,366 @@
+"""Atoms of different families in one mixture."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial, reduce
+from itertools import combinations
+from operator import and_
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import model_validator
+
+from ...data import MAX_ORDER, Array, Rows
+from ..base import Atom, Constraint, Family, Kernel, View, remembered
+from ..numerics import swaps
+from .base import Composite, Observed, Part, impossible, inside
+from .identifiability import refuse_overlap
+
+NEVER = -1e200  # the log density outside a part's support
+POINTS = 64  # under each atom, for the affinity between atoms of different parts
+
+
+class Union(Composite):
+    """Each atom belongs to one of the families, and its field `part` says to which.
+
+    θ holds that index, then the atom as each family would fit it. So an atom can change family,
+    and Hathaway's constraint can compare a scale with those of all the other atoms.
+
+    >>> from ebayes import families
+    >>> either = Union(families.Normal(), families.Exponential())
+    >>> either.atom(either.pack(parts=[{"mean": 9, "sd": 1}, {"rate": 2}])[1])
+    Atom(part=1, rate=2.0, mean=0.5)
+    """
+
+    fields: ClassVar = ("parts",)
+
+    @model_validator(mode="after")
+    def _alike(self) -> Union:
+        if len(self.families) < 2:
+            raise ValueError("a Union takes two or more families")
+        if any(isinstance(family, Union) for family in self.families):
+            raise ValueError("list all the families in one Union")
+        for a, b in combinations(self.families, 2):
+            refuse_overlap(a, b)
+            names = f"{type(a).__name__} and {type(b).__name__}"
+            if a.multivariate != b.multivariate or len({a.columns, b.columns} - {None}) > 1:
+                raise ValueError(f"{names} must have the same columns")
+            if _counts(a, self.columns) != _counts(b, self.columns):
+                raise ValueError(
+                    f"{names} must count in the same columns: a probability and a density cannot "
+                    "be compared"
+                )
+        return self
+
+    @property
+    def multivariate(self) -> bool:  # type: ignore[override]
+        return self.families[0].multivariate
+
+    @property
+    def columns(self) -> int:  # type: ignore[override]
+        return max(family.columns or 1 for family in self.families)
+
+    @property
+    def support(self) -> tuple[float, float]:  # type: ignore[override]
+        lows, highs = zip(*(family.support for family in self.families), strict=True)
+        return min(lows), max(highs)
+
+    @property
+    def bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
+        own = (bound for family in self.families for bound in family.bounds)
+        return ((-1.0, float(len(self.families))), *own)
+
+    # The distribution
+
+    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
+        if lib is not math:
+            raise NotImplementedError("atoms differ in kind: use log_kernel")
+        part = self._parts[int(parameters[0])]
+        kernel, base = part.family.kernel(math, *parameters[part.theta]), self._base(part)
+        (low, high), fault, fixed = part.family.support, part.family.fault, part.fixed
+
+        def density(x: float, known: float) -> float:
+            known = fixed or known
+            if low <= x <= high and not fault(x, known):
+                return kernel(x, known) + base(x, known)
+            return NEVER
+
+        return density
+
+    def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
+        if not self.multivariate:
+            return super().scorer(theta)
+        groups = []
+        for i, part in enumerate(self._parts):
+            if len(atoms := np.flatnonzero(theta[:, 0] == i)):
+                # A scorer may leave out a column that is alike in all its atoms, so add another.
+                own = np.vstack([theta[atoms, part.theta], self._blank[part.theta]])
+                groups.append((atoms.tolist(), part, part.family.scorer(own), self._base(part)))
+
+        def score(x: Any, known: float) -> list[float]:
+            scores = [NEVER] * len(theta)
+            for atoms, part, scorer, base in groups:
+                given = part.fixed or known
+                if not part.family.fault(x, given):
+                    level = base(x, given)
+                    for atom, value in zip(atoms, scorer(x, given), strict=False):
+                        scores[atom] = value + level
+            return scores
+
+        return score
+
+    def log_kernel(self, theta: Array, rows: Rows) -> Array:
+        return self._by_part(theta, lambda i, own: self._log_density(i, own, rows))
+
+    def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
+        return self._each("cdf", theta, known, x)
+
+    def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
+        return self._each("quantile", theta, known, u)
+
+    def spread(self, theta: Array, known: float) -> Array:
+        return self._each("spread", theta, known)
+
+    def centre(self, theta: Array, known: float) -> Array:
+        return self._each("centre", theta, known)
+
+    def affinity(self, a: Array, b: Array, known: float) -> Array:
+        """Between parts, the mean of 2√(fg)/(f + g) at fixed points under each of the two."""
+        affinity = np.zeros((len(a), len(b)))
+        if (a[:, :1] != b[:, 0]).any():
+            one_way = self._seen_from(a, b, known)
+            affinity = (one_way + (one_way if a is b else self._seen_from(b, a, known)).T) / 2
+        for i, part in enumerate(self._parts):
+            left, right = a[:, 0] == i, b[:, 0] == i
+            if left.any() and right.any():
+                own = a[left, part.theta], b[right, part.theta]
+                affinity[np.ix_(left, right)] = part.family.affinity(*own, part.known(known))
+        return affinity
+
+    # Rows
+
+    def fault(self, x: Any, known: Any) -> Any:
+        if self._anywhere:
+            return False
+        return reduce(and_, [impossible(p.family, x, p.known(known)) for p in self._parts])
+
+    def can_spike(self, x: Array) -> Array:
+        return np.any([family.can_spike(x) for family in self.families], axis=0)
+
+    def position(self, rows: Rows) -> Array:
+        """As a part with heavy tails or a known quantity has it, if there is one."""
+        for part in self._parts:
+            position = part.family.position(Rows(rows.x, rows.w, part.known(rows.known)))
+            if not np.array_equal(position, rows.x, equal_nan=True):
+                return position
+        return rows.x
+
+    def view_count(self, dimension: int) -> int:
+        return dimension
+
+    def views(self, rows: Rows) -> list[View]:
+        """The columns, which are the views that all parts have."""
+        own = [p.family.views(Rows(rows.x, rows.w, p.known(rows.known))) for p in self._parts]
+        extent = np.fmax.reduce(rows.x) - np.fmin.reduce(rows.x)
+        checked = np.flatnonzero((extent > 0) | ~np.any(extent > 0) & np.isfinite(extent))
+
+        def cdf(column: int, units: list[float], theta: Array, x: Array) -> Array:
+            return self._by_part(theta, lambda i, atoms: own[i][column][2](atoms, x * units[i]))
+
+        views: list[View] = []
+        for i in checked.tolist():
+            x = rows.x[:, i]
+            at = np.nanargmax(np.abs(x))
+            units = [each[i][0][at] / x[at] if x[at] else 1.0 for each in own]
+            views.append((x, np.eye(self.columns)[i], partial(cdf, i, units)))
+        return views
+
+    # Atoms
+
+    def dimension(self, theta: Array) -> int:
+        return self.columns
+
+    def atom(self, theta: Array) -> Atom:
+        part = self._parts[int(theta[0])]
+        return Atom(part=int(theta[0]), **vars(part.family.atom(theta[part.theta])))
+
+    def coordinates(self, theta: Array) -> Array:
+        own = [
+            part.family.coordinates(theta[:, part.theta]) * (theta[:, :1] == i)
+            for i, part in enumerate(self._parts)
+        ]
+        return np.hstack([theta[:, :1], *own])
+
+    def target(self, atom: Atom) -> Any:
+        return self.families[atom.part].target(atom)
+
+    def pack(self, **fields: Any) -> Array:
+        """`parts` has the fields of each family's atoms, as one mapping a family."""
+        parts = fields.get("parts")
+        if not (
+            len(fields) == 1
+            and isinstance(parts, Sequence)
+            and len(parts) == len(self.families)
+            and all(isinstance(own, Mapping) for own in parts)
+            and any(parts)
+        ):
+            wanted = [dict.fromkeys(family.fields, ...) for family in self.families]
+            raise ValueError(f"Union atoms take parts={wanted}, with {{}} for a part without any")
+        packed, known = [], self.default_known or 1.0
+        for i, (part, own) in enumerate(zip(self._parts, parts, strict=True)):
+            if own:
+                atoms, family = part.family.pack(**own), part.family
+                if family.dimension(atoms) != self.columns:
+                    raise ValueError(f"the atoms of part {i} must have {self.columns} columns")
+                centres = Rows.of(family.centre(atoms, part.known(known)), known)
+                theta = self.alone(centres, family.spread(atoms, part.known(known)))
+                theta[:, 0], theta[:, part.theta] = i, atoms
+                packed.append(theta)
+        return np.vstack(packed)
+
+    def partial(self, **fields: Any) -> Array:
+        """`part` says which family the other fields are of."""
+        theta = np.full(self._parts[-1].theta.stop, np.nan)
+        if fields:
+            if (i := fields.pop("part", None)) not in range(len(self.families)):
+                raise ValueError("say which family the atom is of, as part=0, part=1, ...")
+            part = self._parts[int(i)]
+            theta[0], theta[part.theta] = i, part.family.partial(**fields)
+        return theta
+
+    def blend(self, theta: Array, shares: Array) -> Array:
+        return np.hstack([theta[shares.argmax(axis=1), :1], super().blend(theta, shares)])
+
+    def leeway(self, theta: Array, known: float) -> Array:
+        own = [
+            p.family.leeway(theta[:, p.theta], p.known(known)) * (theta[:, :1] == i)
+            for i, p in enumerate(self._parts)
+        ]
+        return np.hstack([np.zeros((len(theta), 1)), *own])
+
+    def max_order(self, rows: Rows) -> int:
+        seen = zip(self.families, remembered(rows, self, self._split), strict=True)
+        return min(sum(family.max_order(own.rows) for family, (own, _) in seen), MAX_ORDER)
+
+    # Fitting
+
+    def alone(self, rows: Rows, spread: Array) -> Array:
+        seen = remembered(rows, self, self._split)
+        own = [f.alone(s.rows, spread) for f, (s, _) in zip(self.families, seen, strict=True)]
+        fits = [np.diagonal(self._log_density(i, atoms, rows)) for i, atoms in enumerate(own)]
+        return np.column_stack([np.argmax(fits, axis=0), *own])
+
+    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        """Each part's statistics, then what each atom would gain as a member of each part."""
+        gains = np.zeros((*theta.shape[:-1], len(self.families)))
+        resps = [resp.copy() for _ in self.families]
+        if not swaps.is_difference(resp):
+            each = [
+                self._log_density(i, theta[..., p.theta], rows) for i, p in enumerate(self._parts)
+            ]
+            now, total = np.choose(theta[..., :1].astype(int), each), resp.sum(axis=1)
+            for i, other in enumerate(each):
+                at = np.nonzero(theta[..., 0] != i)
+                change = resp[at], total[at[0]], other[at] - now[at]
+                gains[..., i][at] = swaps.gain(*change)
+                resps[i][at] *= swaps.kept(*change)
+        seen = [own for own, _ in remembered(rows, self, self._split)]
+        return np.concatenate([*self._part_sums(theta, seen, resps), gains], axis=-1)
+
+    def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
+        gains = sums[..., -len(self.families) :]
+        most = gains.max(axis=-1) * ~constraint.holds(0)
+        # Each gain supposes that the other atoms stay, so only one atom of a fit changes part.
+        changes = (most > 1e-6) & (np.arange(most.shape[1]) == most.argmax(axis=1)[:, None])
+        kind = np.where(changes, gains.argmax(axis=-1), theta[..., 0])[..., None]
+        own = [self._refitted(part, theta, counts, sums, constraint) for part in self._parts]
+        return np.concatenate([kind, *own], axis=-1)
+
+    def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
+        each = [p.family.freedom(theta[..., p.theta], counts, constraint) for p in self._parts]
+        return np.choose(theta[..., 0].astype(int), each)
+
+    @property
+    def _first(self) -> int:
+        return 1
+
+    @cached_property
+    def _anywhere(self) -> bool:
+        """Does some part take every row?"""
+        return any(
+            type(f).fault is Family.fault and f.support == self.support for f in self.families
+        )
+
+    @cached_property
+    def _blank(self) -> Array:
+        rows = self._example(self)
+        return self.alone(Rows(rows.x * math.pi, rows.w, rows.known), rows.x * math.e)[0]
+
+    def _split(self, rows: Rows) -> list[tuple[Observed, Array | float]]:
+        """For each part, the rows in its support and their `log_base`."""
+        split = []
+        for part in self._parts:
+            family, known = part.family, part.known(rows.known)
+            if family.multivariate:  # a pulled-in row need not be whole
+                outside = family.fault(np.where(self._whole, np.floor(rows.x), rows.x), known)
+            else:
+                outside = (rows.x < family.support[0]) | (rows.x > family.support[1])
+                outside |= family.fault(rows.x, known)
+            seen = Observed.of(part, rows, rows.x, ~np.broadcast_to(outside, len(rows)))
+            split.append((seen, family.log_base(seen.rows)))
+        return split
+
+    @cached_property
+    def _whole(self) -> list[bool]:
+        return _counts(self.families[0], self.columns)
+
+    def _log_density(self, i: int, atoms: Array, rows: Rows) -> Array:
+        seen, base = remembered(rows, self, self._split)[i]
+        log = self.families[i].log_kernel(atoms, seen.rows) + base
+        return log if seen.mask is None else np.where(seen.mask, log, NEVER)
+
+    def _base(self, part: Part) -> Callable[[Any, float], float]:
+        """A part's `log_base` for one row. Most are constants, and then cost nothing."""
+        family, one = part.family, np.ones(1)
+
+        def base(x: Any, known: float) -> float:
+            return float(np.ravel(family.log_base(Rows(np.array([x]), one, known)))[0])
+
+        x = self._example(family).x[0]
+        probes = {base(x * i, 8.0 + i) for i in ((1, 2, 7) if inside(family) == 1 else ())}
+        level = min(probes, default=0.0)
+        return (lambda x, known: level) if len(probes) == 1 else base
+
+    def _seen_from(self, a: Array, b: Array, known: float) -> Array:
+        strata = np.tile((np.arange(POINTS)[:, None] + 0.5) / POINTS, self.columns)
+        u = np.random.default_rng(0).permuted(strata, axis=0)
+        x = self.quantile(a, u if self.multivariate else u[:, 0], known)
+        rows, each = Rows.of(x.reshape(-1, *x.shape[2:]), known), np.arange(len(a))
+        own = self.log_kernel(a, rows).reshape(len(a), len(a), -1)[each, each]
+        other = self.log_kernel(b, rows).reshape(len(b), len(a), -1)
+        return (1 / np.cosh(np.minimum(np.abs(other - own) / 2, 100))).mean(axis=-1).T
+
+    def _each(self, method: str, theta: Array, known: Any, *values: Array) -> Array:
+        def answer(i: int, atoms: Array) -> Array:
+            return getattr(self.families[i], method)(atoms, *values, self._parts[i].known(known))
+
+        return self._by_part(theta, answer)
+
+    def _by_part(self, theta: Array, answer: Callable[[int, Array], Array]) -> Array:
+        """Each atom's answer, from the part that it belongs to."""
+        flat, out = theta.reshape(-1, theta.shape[-1]), None
+        for i, part in enumerate(self._parts):
+            if (own := flat[:, 0] == i).any():
+                values = answer(i, flat[own, part.theta])
+                out = np.empty((len(flat), *values.shape[1:])) if out is None else out
+                out[own] = values
+        assert out is not None
+        return out.reshape(theta.shape[:-1] + out.shape[1:])
+
+
+def _counts(family: Any, d: int) -> list[bool]:
+    """Which columns hold whole numbers."""
+    family = getattr(family, "family", family)
+    if family.multivariate and not isinstance(family, Union) and hasattr(family, "families"):
+        return [part.discrete for part in family.families]
+    return [family.discrete] * d

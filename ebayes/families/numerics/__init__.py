@@ -1,0 +1,1 @@
+"""Numerical parts of the families."""

@@ -1,0 +1,58 @@
+"""The rows that have come since the summary last took any in."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from ..data import Array, Rows
+
+
+class Buffer:
+    """A single row is appended to `values`; `unusual` notes those with their own w or known."""
+
+    def __init__(self, usual: float | None, blocks: tuple[Rows, ...] = ()) -> None:
+        self.usual = usual or 1.0  # the se, exposure or trials of a row that gives none
+        self.blocks, self.in_blocks = blocks, sum(map(len, blocks))
+        self.values: list[Any] = []
+        self.unusual: list[tuple[int, float, float]] = []
+        self.arrays: list[Array] = []  # the first of the values, already converted
+
+    def __len__(self) -> int:
+        return self.in_blocks + len(self.values)
+
+    def append(self, x: Any, w: float, known: float) -> None:
+        if w != 1 or known != self.usual:
+            self.unusual.append((len(self.values), w, known))
+        self.values.append(x)
+
+    def cut(self, size: int) -> None:
+        """Back to `size` single rows."""
+        self.arrays = []
+        del self.values[size:], self.unusual[bisect_left(self.unusual, (size,)) :]
+
+    def plus(self, *more: Rows) -> Buffer:
+        """A new buffer, so that this one can be gone back to."""
+        return Buffer(self.usual, (*self._pieces(), *more))
+
+    def rows(self) -> Rows:
+        return Rows.join(self._pieces())
+
+    def singles(self, start: int = 0) -> Rows:
+        """The single rows from `start` on."""
+        arrays, done = self.arrays, sum(map(len, self.arrays))
+        if values := self.values[done:]:
+            vectors = type(values[0]) is not float
+            new = np.array(values, float) if vectors else np.fromiter(values, float, len(values))
+            self.arrays = arrays = [*arrays, new]
+        x = arrays[-1] if values and start == done else np.concatenate(arrays)[start:]
+        rows = Rows.of(x, self.usual)
+        if not self.unusual or self.unusual[-1][0] < start:
+            return rows
+        index, w, known = np.transpose(self.unusual[bisect_left(self.unusual, (start,)) :])
+        index, each = index.astype(int) - start, rows.each_known.copy()
+        rows.w[index], each[index] = w, known
+        return Rows(rows.x, rows.w, each)
+
+    def _pieces(self) -> tuple[Rows, ...]:
+        return (*self.blocks, self.singles()) if self.values else self.blocks

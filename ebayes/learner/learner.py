@@ -1,0 +1,226 @@
+"""The learner, as users see it."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from .. import drift, regret, state
+from ..data import Array, html_table
+from ..decision import Rule
+from ..families import Family
+from ..losses import Loss
+from ..model import Model, Options, merge, plain
+from ..prior import Prior
+from ..schedule import Schedule
+from ..step import Method, Step
+from ..summary import Summary
+from .stream import Stream
+
+
+class Learner(Stream):
+    """Learns the mixing distribution from unlabelled rows, and acts by the Bayes rule against it.
+
+    When `detector` finds that the stream has changed, learning starts again from the change. It may
+    be None, or any river drift detector. With a `half_life`, in rows, old rows fade as well.
+
+    A call that fails leaves the learner as it was. Other threads may predict while one learns.
+
+    >>> import numpy as np
+    >>> learner = Learner()
+    >>> learner.learn_many(np.random.default_rng(0).normal([0, 6] * 500))
+    >>> learner.steps[-1].order, round(learner.predict_one(4.5))
+    (2, 6)
+    """
+
+    def __init__(
+        self,
+        family: Family | None = None,
+        loss: Loss | None = None,
+        schedule: Schedule | None = None,
+        seed: int = 0,
+        *,
+        method: Method | None = None,
+        resolution: float | None = None,
+        detector: Any = drift.DEFAULT,
+        half_life: float | None = None,
+    ) -> None:
+        given = {"family": family, "loss": loss, "schedule": schedule, "method": method}
+        settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
+        options = Options(
+            **settings, seed=seed, resolution=resolution, detector=detector, half_life=half_life
+        )
+        self.__setstate__(state.State(options, Model.of(options)))
+
+    @classmethod
+    def of(cls, options: Options) -> Learner:
+        """A new learner with the options of another."""
+        return cls.restored(state.State(options, Model.of(options)))
+
+    # What has been learnt
+
+    @property
+    def n(self) -> float:
+        """The total weight of the rows learnt."""
+        return plain(self._n)
+
+    @property
+    def n_current(self) -> float:
+        """The weight of the rows since the last change, as far as a half-life has left it."""
+        model = self._model if self.options.half_life is None else self._absorbed()
+        return plain(model.size(self.options, self._n))
+
+    @property
+    def skipped(self) -> int:
+        """How many rows were not learnt, since they were missing."""
+        return self._skipped
+
+    @property
+    def family(self) -> Family | None:
+        return self._model.reader.family
+
+    @property
+    def loss(self) -> Loss:
+        return self.options.loss
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.options.schedule
+
+    @property
+    def rule(self) -> Rule:
+        return self._model.rule
+
+    @property
+    def prior(self) -> Prior | None:
+        """Gₙ, or None before the first step."""
+        return self._model.rule.prior
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self._model.steps
+
+    @property
+    def changes(self) -> tuple[drift.Change, ...]:
+        return self._model.changes
+
+    @property
+    def summary(self) -> Summary | None:
+        """What is kept of the rows since the last change."""
+        return self._absorbed().current
+
+    def __repr__(self) -> str:
+        family = type(self.family).__name__ if self.family else "no family yet"
+        head = f"Learner({family}, {type(self.loss).__name__}): {self.n:,} rows"
+        head += f", {self.skipped:,} skipped" * bool(self.skipped) + f", {len(self.steps)} steps"
+        if self.changes:
+            head += f", last changed at about row {self.changes[-1].start:,.0f}"
+        if not self.steps:
+            return head
+        return f"{head}{'' if self.steps[-1].accepted else ', misfit'}\n{self.steps[-1].best}"
+
+    def _repr_html_(self) -> str:
+        head = repr(self).partition("\n")[0]
+        return html_table(head, self.steps[-1].best.table() if self.steps else [])
+
+    def table(self) -> list[dict[str, Any]]:
+        """One record a step, ready for a data frame."""
+        names = "j", "n", "delta", "distance", "accepted", "order", "c"
+        return [{name: getattr(step, name) for name in names} for step in self.steps]
+
+    # Acting
+
+    def predict_one(
+        self, x: Any, *, se: Any = None, exposure: Any = None, trials: Any = None
+    ) -> Any:
+        """The Bayes action against Gₙ."""
+        return self._model.rule.predict_one(x, se=se, exposure=exposure, trials=trials)
+
+    def predict_many(self, X: Any, **known: Any) -> Array:
+        return self._model.rule.predict_many(X, **known)
+
+    def predict_proba_one(self, x: Any, **known: Any) -> dict[int, float]:
+        """The posterior, as {atom id: probability}."""
+        return self._model.rule.predict_proba_one(x, **known)
+
+    # Learning; `process_one` and `learn_one` are the stream's own
+
+    def process_many(self, X: Any, *, w: Any = None, expected: bool = False, **known: Any) -> Any:
+        """The same as `process_one` on each row in turn. The rows are taken all or not at all.
+
+        With `expected`, the actions come paired with their posterior expected losses.
+        """
+        both = self.take(*self._model.reader.many(X, w, learn=True, **known), True, expected)
+        return both if expected else both[0]
+
+    def learn_many(self, X: Any, *, w: Any = None, **known: Any) -> None:
+        self.take(*self._model.reader.many(X, w, learn=True, **known), act=False)
+
+    def summarise_many(self, X: Any, *, w: Any = None, **known: Any) -> None:
+        """Take in rows whose order means nothing, with few steps and no search for change.
+
+        The rule lags behind them until the next row is learnt, or until `merge` or `pooled`.
+        """
+        self.take(*self._model.reader.many(X, w, learn=True, **known), act=False, ordered=False)
+
+    # Putting streams together
+
+    def merge(self, *others: Learner) -> Learner:
+        """A new learner, after one step on all the rows of this one and of the others."""
+        for other in others:
+            if not isinstance(other, Learner):
+                raise TypeError(f"only learners can merge, not a {type(other).__name__}")
+            merge.check_alike(self.options, other.options)
+        every = (self, *others)
+        n, skipped = sum(each._n for each in every), sum(each._skipped for each in every)
+        ledger = regret.Ledger(*map(sum, zip(*(each._ledger for each in every), strict=True)))
+        model = merge.pooled(self.options, [each._absorbed() for each in every], n)
+        return self.restored(state.State(self.options, model, None, n, skipped, ledger))
+
+    def pooled(self) -> Learner:
+        """A new learner over all the rows, those from before each change too."""
+        return self.merge()
+
+    # Regret
+
+    def record(self, x: Any, action: Any, loss: float, **known: Any) -> None:
+        """Note a loss that was paid, beside the loss that the rule expects of that action."""
+        if not math.isfinite(paid := float(loss)):
+            raise ValueError(f"the loss paid for action {action!r} must be finite, not {loss}")
+        (expected,) = self.rule.expected_losses(x, [action], **known).values()
+        self._ledger = self._ledger.plus(paid, expected)
+
+    def regret(self, truth: Prior | Mapping[float, Prior] | None = None) -> regret.Regret:
+        """Exact if the true G is given, and otherwise estimated.
+
+        For a stream that changes, give {count: the G of the rows after that count}.
+        """
+        return regret.report(self.options, self._absorbed(), self._n, self._ledger, truth)
+
+    # Saving
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, atomically. The user's own code is not stored."""
+        state.save(self.__getstate__(), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **own: Any) -> Learner:
+        """Continue as if never stopped.
+
+        Pass your own code again, as `loss=`, `family=`, `schedule=` or `detector=`.
+        """
+        return cls.restored(state.load(path, own))
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        return state.to_bytes(self.__getstate__())
+
+    @classmethod
+    def from_bytes(cls, data: bytes, **own: Any) -> Learner:
+        return cls.restored(state.from_bytes(data, own))
+
+    @classmethod
+    def restored(cls, saved: state.State) -> Learner:
+        learner = object.__new__(cls)
+        learner.__setstate__(saved)
+        return learner

@@ -1,0 +1,308 @@
+"""The stream loop: rows are decided, buffered, watched, and at fixed counts taken in."""
+
+import os
+import warnings
+from bisect import bisect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import MAX_MAGNITUDE, Array, Rows
+from ..decision import Reader, Rule, missing
+from ..decision.one_row import UNCUT, WORTH_CUTTING
+from ..decision.reader import NUMBERS
+from ..drift import Monitor
+from ..model import Model, Options
+from ..regret import Ledger
+from ..state import State
+from ..summary import batch_size
+from .buffer import Buffer
+
+ONE = 1.0  # the default weight, which is told by identity since that is quickest
+FIRST_GUIDE, GUIDE_RATIO = 2048, 4  # when rows that are only summarised get a fit
+
+
+class MisfitWarning(UserWarning):
+    """No mixture of the family lies in the band around the empirical cdf."""
+
+
+class ChangeWarning(UserWarning):
+    """The stream has changed, and the learner has started again from the latest rows."""
+
+
+class Stream:
+    """The changing part of a learner. However the rows are cut, all happens at the same counts."""
+
+    # What `process_one` reads for each row: slots are the quickest to reach.
+    __slots__ = (
+        *("_n", "_unchecked_until", "_low", "_high", "_edges", "_actions", "_values"),
+        *("_quick", "_act", "_answer", "_usual", "__dict__", "__weakref__"),
+    )
+
+    options: Options
+    _model: Model
+    _buffer: Buffer
+    _size: int  # of the buffer
+    _seen: int  # how many of the buffer's single rows the monitor has had
+    _due: int  # how many of them call for a look, or fill the buffer
+    _ledger: Ledger
+    _short_path_rule: Rule | None  # the rule that the short path of `process_one` was set up for
+
+    def __getstate__(self) -> State:
+        buffer = self._buffer.rows() if len(self._buffer) else None
+        monitor = self._looked()[0]
+        return State(
+            self.options, self._model, buffer, self._n, self._skipped, self._ledger, monitor
+        )
+
+    def __setstate__(self, saved: State) -> None:
+        self.options, self._model, buffer, self._n, self._skipped, self._ledger = saved[:6]
+        self._monitor, self._short_path_rule = saved.monitor, None
+        self._start(*([] if buffer is None else [buffer]))
+
+    # One row
+
+    def process_one(
+        self,
+        x: Any,
+        _: None = None,
+        w: Any = ONE,
+        se: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+    ) -> Any:
+        """Act with the rule in force, then learn from the row. All but x are keywords."""
+        if _ is not None:  # it stands in for `*`, which would slow every call
+            raise TypeError("process_one takes one row; give w=, se=, exposure= or trials= by name")
+        # Chained comparisons would be slower.
+        if (
+            self._n < self._unchecked_until
+            and w is ONE
+            and se is None
+            and exposure is None
+            and trials is None
+        ):
+            if type(x) is float and self._low < x and x < self._high:
+                action = self._actions[bisect(self._edges, x)]
+                if action is None:
+                    act = self._act  # or Python would look for a method first
+                    action = act(x, self._usual)
+            elif (row := self._quick(x, None, None, None)) is not None:
+                action, x = self._answer(x, self._act(row[0], self._usual)), row[0]
+            else:
+                return self._one(x, w, se, exposure, trials, act=True)
+            self._values.append(x)
+            self._n += 1.0
+            return action
+        return self._one(x, w, se, exposure, trials, act=True)
+
+    def learn_one(
+        self, x: Any, *, w: Any = 1.0, se: Any = None, exposure: Any = None, trials: Any = None
+    ) -> None:
+        self._one(x, w, se, exposure, trials, act=False)
+
+    def _one(self, x: Any, w: Any, se: Any, exposure: Any, trials: Any, act: bool) -> Any:
+        rule, buffer = self._model.rule, self._buffer
+        if (
+            isinstance(w, NUMBERS)
+            and 0 < w <= 1e15
+            and (n := self._n + float(w)) <= self._model.threshold
+            and (row := rule.quick(x, se, exposure, trials)) is not None
+        ):
+            action = rule.answer(x, rule.act(*row)) if act else None
+            if plain := act and w is ONE and se is exposure is trials is None and n < 1e15:
+                self._prepare(rule)  # now, while a failure leaves nothing to undo
+            buffer.append(row[0], float(w), row[1])
+            self._unchecked_until = -1.0
+            if len(buffer.values) < self._due or self._steady():
+                self._n = n
+                if plain:
+                    self._open_short_path()
+                return action
+        reader, rows = rule.reader.one(x, w, learn=True, se=se, exposure=exposure, trials=trials)
+        actions = self.take(reader, rows, act)[0]
+        return self._model.rule.answer(x, actions.tolist()[0]) if act else None
+
+    def _steady(self) -> bool:
+        """Do what the last row has made due. Unless all goes well, put the row back, for `take`."""
+        buffer, steady = self._buffer, False
+        try:
+            monitor, _, fresh = self._looked()
+            if fresh is None:
+                if len(buffer) >= self._size:
+                    self._absorb(buffer.rows())
+                self._monitor, self._seen, steady = monitor, len(self._buffer.values), True
+                self._plan()
+        finally:
+            if not steady:
+                buffer.cut(len(buffer.values) - 1)
+        return steady
+
+    def _prepare(self, rule: Rule) -> None:
+        """Set up the short path of `process_one` for a rule."""
+        if rule is self._short_path_rule:
+            return
+        assert rule.prior is not None
+        lasting = self._model.threshold - self._n > WORTH_CUTTING
+        self._edges, self._actions = rule.cuts if lasting else UNCUT
+        family, self._low, self._high = rule.prior.family, 0.0, 0.0
+        if not (family.discrete or family.multivariate):
+            self._low = max(float(rule.prior.reach[0]), family.support[0], -MAX_MAGNITUDE)
+            self._high = min(float(rule.prior.reach[1]), family.support[1], MAX_MAGNITUDE)
+        self._quick, self._act, self._answer = rule.quick, rule.act, rule.answer
+        self._usual, self._short_path_rule = self._buffer.usual, rule
+
+    def _open_short_path(self) -> None:
+        """Let `process_one` skip its checks for the plain rows that make nothing due."""
+        self._values = self._buffer.values
+        quiet = self._due - len(self._buffer.values) - 1
+        self._unchecked_until = min(self._n + quiet - 0.5, self._model.threshold - 2)
+
+    # Many rows
+
+    def take(
+        self, reader: Reader, rows: Rows, act: bool, expected: bool = False, ordered: bool = True
+    ) -> tuple[Array, Array]:
+        """Learn rows that a reader has checked, all or none.
+
+        Gives their actions and those actions' expected losses, or empty arrays if not asked.
+        """
+        absent = missing(rows)
+        unused = absent | (rows.w == 0)
+        kept = np.flatnonzero(~unused) if unused.any() else None
+        learnt = rows if kept is None else rows[kept]
+        counts = np.cumsum(np.concatenate([[self._n], learnt.w]))
+        decisions, decided, start = [], 0, 0
+        with self._all_or_nothing():
+            self._monitor, self._seen = self._looked()[0], len(self._buffer.values)
+            if reader != self._model.reader:
+                self._read_with(reader, rows)
+            while start < len(learnt):
+                threshold, fresh = self._threshold(ordered), None
+                crossing = int(np.searchsorted(counts, threshold, side="right"))
+                end = min(max(crossing, start + 1), len(learnt))
+                if ordered:  # look first: no row past an alarm is decided by the stale rule
+                    self._monitor, taken, fresh = self._watching(learnt[start:end])
+                    end = start + taken
+                if act:
+                    stop = end if kept is None else kept[end - 1] + 1
+                    decisions.append(self._decided(rows[decided:stop], expected))
+                    decided = stop
+                self._hold(learnt[start:end])
+                self._n, start = float(counts[end]), end
+                if fresh is not None or self._n > threshold:
+                    self._step(fresh, thorough=not ordered)
+            if act and (decided < len(rows) or not decisions):
+                decisions.append(self._decided(rows[decided:], expected))
+            self._skipped += int(absent.sum())
+            self._plan()
+            actions, losses = zip(*decisions or [(np.empty(0),) * 2], strict=True)
+            return np.concatenate(actions), np.concatenate(losses)
+
+    def _decided(self, rows: Rows, expected: bool) -> tuple[Array, Array]:
+        rule = self._model.rule
+        return rule.assess(rows) if expected else (rule.actions(rows), np.empty(0))
+
+    def _threshold(self, ordered: bool) -> float:
+        model = self._model
+        if ordered:
+            return model.threshold
+        last = model.steps[-1].n if model.steps else 0
+        return max(model.threshold, FIRST_GUIDE, GUIDE_RATIO * last)
+
+    def _hold(self, rows: Rows) -> None:
+        """Buffer the rows. The summary takes them in at fixed counts, however they were cut."""
+        start = 0
+        while len(rows) - start >= (room := self._size - len(self._buffer)):
+            self._absorb(self._buffer.plus(rows[start : start + room]).rows())
+            start += room
+        if start < len(rows):
+            rest = rows[np.arange(start, len(rows))]  # a copy, so that the batch can be freed
+            self._buffer, self._seen = self._buffer.plus(rest), 0
+
+    def _absorb(self, rows: Rows) -> None:
+        self._model = self._model.absorbing(self.options, rows)
+        self._start()
+
+    def _step(self, fresh: Rows | None, thorough: bool) -> None:
+        """A step that is due, or the first after an alarm, on the `fresh` rows."""
+        if len(self._buffer):
+            self._absorb(self._buffer.rows())
+        if fresh is None:
+            model = self._model.stepping(self.options, self._n, thorough)
+        else:
+            model = self._model.restarting(self.options, self._n, fresh)
+            _tell(
+                f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "
+                f"{self._n:,.0f}. Learning starts again from there; see learner.changes, and "
+                "learner.pooled() for a learner over all the rows.",
+                ChangeWarning,
+            )
+        if model.warned and not self._model.warned:
+            _tell(
+                f"after {self._n:,.0f} rows, no mixture of {type(model.family).__name__} fits the "
+                "stream; actions go on, from the best fit. See learner.steps for later steps.",
+                MisfitWarning,
+            )
+        self._model = model
+        self._start()
+
+    def _absorbed(self) -> Model:
+        """The model as it would be with the buffer taken in."""
+        if not len(self._buffer):
+            return self._model
+        return self._model.absorbing(self.options, self._buffer.rows())
+
+    def _read_with(self, reader: Reader, rows: Rows) -> None:
+        held = [self._buffer.rows()] if len(self._buffer) else []
+        if rows.x.ndim == 2:
+            held = [piece.widened(rows.x.shape[1]) for piece in held]
+            self._monitor = self._monitor.widened(rows.x.shape[1])
+        self._model = self._model.reading(self.options, reader, rows)
+        self._start(*held)
+
+    def _start(self, *held: Rows) -> None:
+        """A new buffer."""
+        family = self._model.reader.family
+        self._buffer, self._seen = Buffer(family.default_known if family else None, held), 0
+        self._size = batch_size(self._model.summary)
+        self._unchecked_until = -1.0
+        self._plan()
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        self._unchecked_until = -1.0
+        before, n = vars(self).copy(), self._n
+        try:
+            yield
+        except BaseException:
+            vars(self).update(before)
+            self._n = n
+            raise
+
+    # Watching for change
+
+    def _watching(self, rows: Rows) -> tuple[Monitor, int, Rows | None]:
+        options = self.options
+        if options.detector is None:
+            return self._monitor, len(rows), None
+        return self._monitor.after(rows, options.detector, self._model.best, options.seed)
+
+    def _looked(self) -> tuple[Monitor, int, Rows | None]:
+        """What the monitor makes of the single rows that it has not had."""
+        if self.options.detector is None or self._seen == len(self._buffer.values):
+            return self._monitor, 0, None
+        return self._watching(self._buffer.singles(self._seen))
+
+    def _plan(self) -> None:
+        self._due = self._size - self._buffer.in_blocks
+        if self.options.detector is not None:
+            self._due = min(self._due, self._seen + self._monitor.due)
+
+
+def _tell(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however many of the package's calls lie between."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parents[1]) + os.sep,))

@@ -1,0 +1,91 @@
+"""The price of a candidate's atoms, in log-likelihood.
+
+Each atom pays for its place, its weight and its own scale. The terms are those of a Laplace
+approximation to the marginal likelihood, and they grow with n, so the order settles. Their
+multipliers were fitted to minimise cumulative regret on random mixtures: overlapping atoms are
+cheaper than Laplace's method says.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...data import Array, Rows
+from ...families import Constraint
+from ...families.numerics.covariances import pseudo_rows
+from ...fitting import EStep, Problem
+from ...fitting.moves import middle_and_spread
+from ...summary import Empirical
+
+SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
+CAUTION = 2.8  # more an atom, for the single best member: an average can afford to be bolder
+WEIGHT, WEIGHT_ROWS = 1.7, 25.0
+SCALE = 0.75
+WIDE = 16  # columns; past it atoms have few rows to a column, and overfit more than Laplace says
+NARROW = 20.0  # times narrower than the rows: from here on, an atom pays in full for its place
+
+
+@dataclass(frozen=True)
+class Penalty:
+    problem: Problem
+    empirical: Empirical
+    known: float
+    noise: float
+
+    @cached_property
+    def n(self) -> float:
+        return float(self.problem.rows.w.sum())
+
+    @property
+    def temperature(self) -> float:
+        """Scores are divided by this before they weight an average."""
+        return 1.9 - 0.7 / len(self.extent)
+
+    @cached_property
+    def extent(self) -> Array:
+        """The spread of all the rows, by column, with a few outliers left out."""
+        rows = self.problem.rows[:: len(self.problem.rows) // 256 + 1]
+        order = rows.columns.argsort(axis=0)
+        x = np.take_along_axis(rows.columns, order, axis=0)
+        mass = (rows.w[order] * (x == x)).cumsum(axis=0)
+        ends = [x[(mass < u * mass[-1]).sum(axis=0), np.arange(x.shape[1])] for u in (0.04, 0.96)]
+        inner = Rows(np.clip(rows.columns, *ends), rows.w)
+        return np.maximum(middle_and_spread(inner)[1], self.problem.floor)
+
+    def of(self, at: EStep, priced: bool = True) -> Array:
+        problem, fits, empirical = self.problem, at.fits, self.empirical
+        family, used, d = problem.family, fits.weights > 0, len(self.extent)
+        resp = problem.by_row(at.resp)
+        counts = resp.sum(axis=2) * used
+        spread = family.spread(fits.theta, self.known).reshape(*used.shape, d)
+        penalty = np.zeros(len(fits))
+        if empirical.blur is not None and fits.theta.shape[2] > d:
+            # An atom narrower than the cells it sits in has fitted their points, not their rows.
+            blurred = np.vecdot(resp, empirical.blur > 1.2 * spread) > counts / 2
+            penalty += 1e3 * self.n * (blurred & used).sum(axis=1)
+        if not priced:
+            return penalty
+        size = counts / self.noise  # a thinned row stands for many, and overfits as many would
+        ratio = self.extent / spread
+        place = 0.5 * np.log1p(size[..., None] * np.minimum(ratio, NARROW) ** 2).sum(axis=2)
+        weight = np.log(self.n / self.noise / WEIGHT_ROWS / np.sqrt(size + 1))
+        crowding = max(d / WIDE, 1) ** 0.375
+        price = crowding * (1.1 - 0.4 / d) * place + WEIGHT * weight + 0.5 * (d - 1) + 1.3 * (d > 1)
+        price = np.maximum(price, 1 - CAUTION) + 1.2 * np.log(np.maximum(ratio / NARROW, 1)).sum(
+            axis=2
+        )
+        if fits.theta.shape[2] > d:
+            # What all the atoms share costs every candidate the same, so only the rest is priced.
+            constraint = Constraint(fits.c, fits.shrink / self.noise)
+            shared = Constraint(np.ones(len(fits)), constraint.shrink)
+            own = family.freedom(fits.theta, size, constraint)
+            own = own - (family.freedom(fits.theta, size, shared) if family.scaled else d)
+            price += crowding * SCALE * 0.5 * own * np.log1p(size / pseudo_rows(SHRINK, d))
+        if empirical.noise is not None:
+            # The sample keeps far more than its share of a rare group that stands apart.
+            w = problem.rows.w
+            apart = np.square(resp) @ (1 / w) > 0.6 * counts
+            kept = resp @ (empirical.noise / w) < (self.noise - 1) / 4 * counts
+            price = (price + CAUTION) * np.where(apart & kept, max(1 / 8, 1 / self.noise), 1)
+        return penalty + self.noise * (price * used).sum(axis=1)

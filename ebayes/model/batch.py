@@ -1,0 +1,148 @@
+"""The step on rows that are all at hand."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import step
+from ..data import BLOCK, Rows
+from ..decision import Reader, Rule, missing
+from ..families import Family
+from ..losses import Loss, SquaredError
+from ..methods import Hathaway, MaximumLikelihood
+from ..methods.known_order import KnownOrder
+from ..prior import Prior
+from ..schedule import Stage
+from ..step import Method, StageData, Step
+from ..summary import Sample, absorb
+from ..summary.sample import SIZE, distinct
+from .model import Options, bound_factor
+
+LEAST_STAGE = 72  # a batch has no later stage to wait for, so it starts where every order is open
+PASSES = 12
+STILL = 0.3  # a pass that moves the fit less gains about 1 in log-likelihood
+LARGEST, MOST_PRODUCTS = 64_000, 2**23  # rows of a sample, and rows × columns²
+
+
+@dataclass(frozen=True)
+class Fit:
+    prior: Prior  # the single best member
+    average: Prior = field(repr=False)  # of the leading candidates; it decides better
+    log_likelihood: float  # of the rows' point densities
+    n: float
+    skipped: int  # missing rows
+    accepted: bool  # does the fit lie in the band?
+    distance: float
+    c: float | None  # the constraint that it was fitted under
+    _reader: Reader = field(repr=False)
+    _interval: float = field(repr=False)
+
+    @property
+    def order(self) -> int:
+        return len(self.prior)
+
+    def rule(self, loss: Loss | None = None) -> Rule:
+        """The Bayes rule that a learner would use; for squared error by default."""
+        loss = loss or SquaredError()
+        return Rule(
+            self.average if loss.averaged else self.prior, loss, self._reader, self._interval
+        )
+
+
+def fit(
+    x: Any,
+    family: Family | None = None,
+    order: int | None = None,
+    *,
+    w: Any = None,
+    c: float | None = None,
+    method: Method | None = None,
+    resolution: float | None = None,
+    seed: int = 0,
+    **known: Any,
+) -> Fit:
+    """Fit a mixture. With an order it is Hathaway's constrained maximum-likelihood fit.
+
+    Without one, the order is chosen as in a learner's step. `se`, `exposure` or `trials` may be
+    given for each row.
+
+    >>> from ebayes import families
+    >>> days = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
+    >>> round(fit(range(10), families.Poisson(), order=2, w=days).log_likelihood, 3)
+    -1989.946
+    """
+    if method is None:
+        method = Hathaway(c=c) if order is None else MaximumLikelihood(order=order, c=c)
+    elif order is not None or c is not None:
+        raise ValueError("give order= and c= to the method itself")
+    options = Options(family=family, method=method, resolution=resolution, seed=seed)
+    reader, rows = Reader(family).many(x, w, learn=True, **known)
+    absent = missing(rows)
+    if (unused := absent | (rows.w == 0)).any():
+        rows = rows[~unused]
+    if not len(rows):
+        raise ValueError("there are no rows to fit")
+    if order is None and rows.w.sum() < 2 < len(rows):
+        raise ValueError(
+            f"the weights add up to {rows.w.sum():.3g} rows, too few to choose an order from: "
+            "they are frequencies, so scale them to the number of observations"
+        )
+    assert reader.family is not None
+    method.admit(reader.family, rows)
+    record = _step(options, reader, rows)
+    figures = record.n, int(absent.sum()), record.accepted, record.distance, record.c
+    total = _log_likelihood(record.best, rows)
+    return Fit(record.best, record.prior, total, *figures, reader, record.resolution)
+
+
+def _step(options: Options, reader: Reader, rows: Rows) -> Step:
+    family, n, rng = reader.family, float(rows.w.sum()), np.random.default_rng(options.seed)
+    assert family is not None
+    whole = None
+    if family.multivariate or np.ptp(rows.known):
+        whole = Sample(*distinct(rows, np.zeros(len(rows))))
+    summary = whole.thinned(None, rng, SIZE) if whole else absorb(None, rows, None, (0,))
+    factor = bound_factor(reader, summary)
+    j = max(LEAST_STAGE, (options.schedule.locate(n)[0] or Stage(1, 0, 0, 0)).j)
+    stage = Stage(j, math.sqrt(2 * math.log(2 * j * factor) / n), int(n), int(n))
+    data = StageData(family, summary, stage, rng, None, options.resolution, batch=True)
+    record, candidates = step.run(options.method, data, n, "geometric", None, 0)
+    if whole is not None and summary is not whole:
+        record = _refined(options.method, replace(data, fits=candidates), record, whole)
+    order = np.argsort(record.best.ids)
+    return replace(
+        record, best=Prior.of(family, record.best.weights[order], record.best.theta[order])
+    )
+
+
+def _refined(method: Method, data: StageData, record: Step, whole: Sample) -> Step:
+    """Thin again around each fit: rare groups then stay, and the correction brings in every row.
+
+    Where that converges slowly, the sample knows too little about some atom, and so it grows.
+    """
+    size, before, records = len(data.summary.points()), math.inf, [record]
+    largest = max(size, min(LARGEST, MOST_PRODUCTS // whole.rows.columns.shape[1] ** 2))
+    # More rows may show more atoms, so a free order is tried on more at least once.
+    least = size if isinstance(method, KnownOrder) else min(4 * size, largest)
+    for _ in range(PASSES):
+        last, summary = record.best, whole.thinned(record.best, data.rng, size)
+        data = replace(data, summary=summary)
+        record, candidates = step.run(method, data, record.n, "geometric", None, 0)
+        apart = last.family.hellinger(record.best.theta, last.theta, data.known).min(axis=1)
+        moved = record.n * record.best.weights @ apart**2 if record.order == len(last) else math.inf
+        if summary is whole or (moved < STILL and size >= least):
+            return record
+        grow = size < largest and (moved < STILL or moved >= before / 8 or apart.max() > 0.2)
+        size, before = (min(4 * size, largest), math.inf) if grow else (size, moved)
+        data = replace(data, fits=candidates, settled=not grow and moved < math.inf)
+        records.append(record)
+    alike = [each for each in records if each.order == record.order]
+    return max(alike, key=lambda each: _log_likelihood(each.best, whole.rows))
+
+
+def _log_likelihood(prior: Prior, rows: Rows) -> float:
+    scored = prior.family.scorable(rows)
+    parts = (scored[i : i + BLOCK] for i in range(0, len(scored), BLOCK))
+    return sum(float(prior.log_density(part) @ part.w) for part in parts)
