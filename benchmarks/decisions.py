@@ -165,7 +165,7 @@ def optima():
             learner = eb.Learner()
             learner.learn_many(truth.sample(n, seed))
             best = learner.steps[-1].best
-            apart = truth.family.hellinger(truth.theta, best.theta, 1.0)
+            apart = families.hellinger(truth.family, truth.theta, best.theta, 1.0)
             weighed = np.abs(best.weights[apart.argmin(axis=1)] - truth.weights).max() < 0.02
             found += len(best) == len(truth) and weighed and apart.min(axis=1).max() < 0.2
         print(f"{make.__name__:18} found in {found} of 20 seeds")

@@ -9,6 +9,7 @@ import ebayes as eb
 from ebayes import families, methods
 from ebayes.data.rows import Rows
 from ebayes.distances import levy
+from ebayes.inference import log_density
 
 STREAMS, STAGES = 60, 8
 FAMILY = families.Finite(families.Normal(), mean=[0, 2, 4], sd=1)
@@ -57,7 +58,7 @@ def estimators() -> None:
         "NPMLE": (family, methods.NPMLE()),
     }
     x = np.linspace(-7, 10, 2001)
-    chance = np.exp(truth.log_density(Rows.of(x))) * (x[1] - x[0])
+    chance = np.exp(log_density(truth, Rows.of(x))) * (x[1] - x[0])
     bayes = eb.Rule(truth, eb.losses.SquaredError()).predict_many(x)
     print("\neb.fit on 2,000 rows of 0.6 N(0, 1) + 0.4 N(2.5, 1), the mean of 10 samples")
     print(f"{'':22}  L(Gₙ, G)   regret  atoms      ms")

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .data import TINY, Array, Rows, brief, html_table
-from .families import Atom, Family
+from .data import Array, Rows, brief, html_table, midpoints
+from .families import Atom, Family, Vectors, dimension
 
 FAR = 1e10  # spreads from the atoms; beyond it the posterior has settled, and floats lose it
-LEAST_LOG = -500.0  # exp is slow near underflow
 
 
 class Prior:
@@ -96,7 +95,12 @@ class Prior:
 
     @property
     def dimension(self) -> int:
-        return self.family.dimension(self.theta)
+        return dimension(self.family, self.theta)
+
+    def only(self, atoms: Array) -> Prior:
+        """Given that θ is one of these."""
+        weights, ids = self.weights[atoms], np.array(self.ids)[atoms]
+        return Prior.of(self.family, weights / weights.sum(), self.theta[atoms], ids)
 
     def sample(self, n: int, seed: Any = None, known: Array | float | None = None) -> Array:
         """Draw n rows from the mixture; `known` is their se, exposure or trials."""
@@ -117,35 +121,13 @@ class Prior:
         d, rng, parts = self.dimension, np.random.default_rng(0), []
         for weight, theta in zip(self.weights.tolist(), self.theta, strict=True):
             half = max(int(n * weight / 2) + 1, 2 * d, 8)
-            scores = special.ndtri((np.arange(half) + 0.5) / half / 2)[:, None]
+            scores = special.ndtri(midpoints(half) / 2)[:, None]
             scores = rng.normal(size=(half, d)) if d > 1 else scores
             scores = np.linalg.qr(np.vstack([scores, -scores]))[0] * np.sqrt(2 * half)
             u = special.ndtr(scores if self.family.multivariate else scores[:, 0])
             w = np.full(2 * half, n * weight / (2 * half))
-            parts.append(Rows(self.family.quantile(theta, u, known), w, known))
+            parts.append(Rows(self.family.quantile(theta, u, known), w=w, known=known))
         return Rows.join(parts)
-
-    def log_density(self, rows: Rows) -> Array:
-        """Of the mixture, at each row."""
-        joint = self.family.log_kernel(self.theta, rows) + np.log(self.weights)[:, None]
-        return normalise(joint) + self.family.log_base(rows)
-
-    def posterior(self, rows: Rows, resolution: float = 0.0) -> Array:
-        """(k, m). With a resolution, each row stands for its rounding interval."""
-        low, high = self.reach
-        if self._idle is not None:  # their terms cancel, but would take the digits with them
-            x = np.where(self._idle, self.family.centre(self.theta[0], 1.0), rows.x)
-            rows = Rows(x, rows.w, rows.known)
-        inside = len(rows) and np.max(low) <= rows.x.min() and rows.x.max() <= np.min(high)
-        if not inside and ((rows.x < low) | (rows.x > high)).any():
-            rows = Rows(self._pulled_in(rows.columns).reshape(rows.x.shape), rows.w, rows.known)
-        joint = self.family.log_kernel(self.theta, rows)
-        if resolution:
-            joint += self.family.log_base(rows)
-            joint = log_interval(self.family, self.theta, rows, resolution, joint)
-        joint += np.log(self.weights)[:, None]
-        _scaled(joint)
-        return joint
 
     @cached_property
     def reach(self) -> tuple[Any, Any]:
@@ -158,57 +140,7 @@ class Prior:
         return centres.min(axis=0) - margin, centres.max(axis=0) + margin
 
     @cached_property
-    def _idle(self) -> Array | None:
-        return self.family.idle(self.theta)
-
-    def _pulled_in(self, x: Array) -> Array:
-        low, high = self.reach
-        centre = self.family.centre(self.theta[0], self.family.default_known or 1.0)
-        excess = np.fmax.reduce(np.abs(x - centre) / ((high - low) / 2), axis=1, keepdims=True)
-        return np.where(excess > 1, centre + (x - centre) / np.fmax(excess, 1), x)
-
-
-def normalise(joint: Array) -> Array:
-    """Turn log joint densities (..., k, m) into posteriors in place, and return log Σ exp."""
-    total, top = _scaled(joint)
-    return (np.log(total) + top)[..., 0, :]
-
-
-def _scaled(joint: Array) -> tuple[Array, Array]:
-    top = joint.max(axis=-2, keepdims=True)
-    top += 0.5  # exp treats 0 apart, and the branch is slow
-    joint -= top
-    np.maximum(joint, LEAST_LOG, out=joint)
-    np.exp(joint, out=joint)
-    total = joint.sum(axis=-2, keepdims=True)
-    joint /= total
-    return total, top
-
-
-def match(likeness: Array, least: float) -> Array:
-    """For each row of `likeness`, its column, or −1: the most alike are paired first."""
-    partner, taken = np.full(len(likeness), -1), set()
-    rows, columns = np.nonzero(likeness >= least)
-    for index in np.argsort(-likeness[rows, columns], kind="stable").tolist():
-        i, j = rows[index], columns[index]
-        if partner[i] < 0 and j not in taken:
-            partner[i] = j
-            taken.add(j)
-    return partner
-
-
-def overlap(a: Array, b: Array, w: Array) -> Array:
-    """How far two sets of atoms claim the same rows: the cosines of their posteriors."""
-    size_a, size_b = np.sqrt(a * a @ w), np.sqrt(b * b @ w)
-    return (a * w) @ b.T / (np.outer(size_a, size_b) + TINY)
-
-
-def log_interval(family: Family, theta: Array, rows: Rows, width: float, rough: Array) -> Array:
-    """The log of the mean density over each row's rounding interval.
-
-    Far out, where a difference of cdfs has no digits left, `rough` stands in.
-    """
-    upper = family.cdf(theta, rows.x + width / 2, rows.known)
-    mass = upper - family.cdf(theta, rows.x - width / 2, rows.known)
-    exact = np.log(np.maximum(mass, 1e-300) / width)
-    return np.where((mass > 1e-11 * upper) & (mass > 1e-300), exact, rough)
+    def idle(self) -> Array | None:
+        """Which columns cannot tell the atoms apart, if any."""
+        vectors = self.family.ability(Vectors)
+        return idle if vectors and (idle := vectors.idle(self.theta)).any() else None

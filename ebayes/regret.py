@@ -1,10 +1,8 @@
 """Regret: exact under a known G, estimated under plausible ones, and realised."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +11,13 @@ lazy from scipy.stats import qmc
 
 from .data import Array, Rows
 from .decision import Rule
-from .losses import Loss
-from .methods.hathaway.plausible import plausible
-from .model import Model, Options
+from .inference import claims, log_density, match
+from .losses import Loss, ZeroOne
 from .prior import Prior
 
 DRAWS = 100
+EXACT_POINTS = 16_384  # an atom
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
-LEVELS = 16  # of se, exposure or trials
 
 
 class Realised(NamedTuple):
@@ -28,16 +25,16 @@ class Realised(NamedTuple):
 
     paid: float
     predicted: float
-    n: int
+    n: float
 
 
 class Ledger(NamedTuple):
     paid: float = 0.0
     predicted: float = 0.0
-    n: int = 0
+    n: float = 0
 
-    def plus(self, paid: float, predicted: float) -> Ledger:
-        return Ledger(self.paid + paid, self.predicted + predicted, self.n + 1)
+    def plus(self, paid: float, predicted: float, w: float = 1) -> Ledger:
+        return Ledger(self.paid + w * paid, self.predicted + w * predicted, self.n + w)
 
     @property
     def realised(self) -> Realised | None:
@@ -67,11 +64,11 @@ class Risks:
 
     def __init__(self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int) -> None:
         rng = np.random.default_rng(0)
-        self.priors, self.loss = priors, loss
+        self.priors = priors
         self.each = [_quadrature(prior, levels, points, rng) for prior in priors]
         self.rows = Rows.join(self.each)
         self.policies = [loss.bind(prior) for prior in priors]
-        self.posteriors = [prior.posterior(r) for prior, r in zip(priors, self.each, strict=True)]
+        self.posteriors = [claims(prior, r) for prior, r in zip(priors, self.each, strict=True)]
         self.least = [
             policy.expected(posterior, policy.choose(posterior))
             for policy, posterior in zip(self.policies, self.posteriors, strict=True)
@@ -83,9 +80,10 @@ class Risks:
 
     def regrets(self, rule: Rule, most: int = DRAWS) -> Array:
         *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
-        codes, regrets = np.split(rule.codes(self.rows[:last]), ends), []
+        codes, regrets = np.split(rule.decided(self.rows[:last])[1], ends), []
+        naming = isinstance(rule.loss, ZeroOne)
         for i, prior in enumerate(self.priors[:most]):
-            actions = self.loss.translate(codes[i], rule.prior, prior)
+            actions = _translated(codes[i], rule.prior, prior) if naming else codes[i]
             excess = self.policies[i].expected(self.posteriors[i], actions) - self.least[i]
             regrets.append(max(excess @ self.each[i].w, 0.0))
         return np.array(regrets)
@@ -97,11 +95,11 @@ class Regret:
 
     source: str  # "exact" or "estimated"
     realised: Realised | None
-    _priors: Sequence[Prior]
-    _levels: Array
-    _model: Model
+    since: float  # where `history` and `cumulative` start: 0, a merge, or the oldest step kept
+    _rules: Sequence[tuple[int, float, Rule]]  # each with its stage, and the count it began at
     _n: float
-    _initial: Prior | None
+    _priors: Sequence[Prior]
+    _levels: Array  # equally likely values of se, exposure or trials
     _segments: Sequence[Segment] = ()
 
     @property
@@ -122,18 +120,10 @@ class Regret:
     def cumulative(self) -> float:
         return self.history[-1].cumulative
 
-    @property
-    def since(self) -> float:
-        """Where `history` and `cumulative` start: at 0, a merge, or the oldest step kept."""
-        return self._model.since
-
     @cached_property
     def history(self) -> tuple[Period, ...]:
         """Every rule so far, judged by what is now known of the G that its rows came from."""
-        loss, reader, steps = self._model.rule.loss, self._model.reader, self._model.steps
-        rules = [(s.j, s.n, Rule(s.prior, loss, reader, s.resolution)) for s in steps]
-        if not steps or steps[0].n > self.since:
-            rules.insert(0, (0, self.since, Rule(self._initial, loss, reader)))
+        rules = self._rules
         ends, periods, total = [*(n for _, n, _ in rules[1:]), self._n], [], 0.0
         edges = np.array([-np.inf, *(segment.end for segment in self._segments), np.inf])
         for i, ((j, start, rule), end) in enumerate(zip(rules, ends, strict=True)):
@@ -159,22 +149,24 @@ class Regret:
             text += f"; paid {paid:.4g} a row where {predicted:.4g} was predicted, on {n:,} rows"
         return text
 
+    def _risks_under(self, priors: Sequence[Prior], points: int) -> Risks:
+        points = EXACT_POINTS if self.source == "exact" else points
+        return Risks(priors, self._rules[-1][2].loss, self._levels, points)
+
     @cached_property
     def _risks(self) -> Risks:
-        points = 16_384 if self.source == "exact" else 256
-        return Risks(self._priors, self._model.rule.loss, self._levels, points)
+        return self._risks_under(self._priors, 256)
 
     @cached_property
     def _earlier(self) -> Callable[[int], Risks]:
-        """The risks in each segment. They are asked for in order, so only the last are kept."""
-        loss, points = self._model.rule.loss, 16_384 if self.source == "exact" else 1024
+        """In each segment. They are asked for in order, so only the last are kept."""
         return lru_cache(2)(
-            lambda segment: Risks([self._segments[segment].prior], loss, self._levels, points)
+            lambda segment: self._risks_under([self._segments[segment].prior], 1024)
         )
 
     @cached_property
     def _current(self) -> Array:
-        return self._under(self._model.rule, len(self._segments))
+        return self._under(self._rules[-1][2], len(self._segments))
 
     def _under(self, rule: Rule, segment: int, draws: int = DRAWS) -> Array:
         priors = self._priors if segment == len(self._segments) else [self._segments[segment].prior]
@@ -188,69 +180,12 @@ class Regret:
         return Risks(priors[:8], rule.loss, self._levels, points).regrets(rule)
 
 
-def report(
-    options: Options,
-    model: Model,
-    n: float,
-    ledger: Ledger,
-    truth: Prior | Mapping[float, Prior] | None,
-) -> Regret:
-    if isinstance(truth, Mapping):
-        starts = sorted(truth)
-        if not starts or starts[0] > 0:
-            raise ValueError(f"the first truth must hold from the count 0; the counts are {starts}")
-        segments = [Segment(end, truth[start]) for start, end in pairwise(starts) if end <= n]
-        truth = truth[starts[len(segments)]]
-    else:
-        segments = _estimated_segments(model, options.half_life if truth is None else None)
-    family, summary = model.reader.family, model.current
-    if truth is not None:
-        if family is None:
-            model = Model(
-                Rule(None, options.loss, type(model.reader)(truth.family, truth.dimension))
-            )
-        elif type(truth.family) is not type(family):
-            raise ValueError(f"the truth must be of {type(family).__name__}, as the learner is")
-        elif model.reader.dimension not in (None, truth.dimension):
-            raise ValueError(
-                f"the truth has {truth.dimension} columns, not {model.reader.dimension}"
-            )
-        family = truth.family
-    levels = np.array([(family.default_known if family else None) or 1.0])
-    if summary is not None:
-        levels = _levels(model.family.scorable(summary.points()))
-    rest = levels, model, n, options.method.initial, segments
-    if truth is not None:
-        return Regret("exact", ledger.realised, [truth], *rest)
-    priors: Sequence[Prior] = []
-    if summary is not None:
-        stage = options.schedule.locate(model.size(options, n), model.factor)[0]
-        stage = stage or options.schedule.stages(1)[0]
-        priors = plausible(model.stage_data(options, stage), options.method, DRAWS)
-    return Regret("estimated", ledger.realised, priors, *rest)
-
-
-def _estimated_segments(model: Model, half_life: float | None) -> list[Segment]:
-    """Each stretch between changes, or of one half-life, with the last estimate made in it."""
-    steps, segments = model.steps, []
-    ends, counts = [change.start for change in model.changes], [step.n for step in steps]
-    if half_life is not None:
-        last = 0.0
-        for count in counts:
-            if last + half_life <= count <= counts[-1] - half_life:
-                ends.append(last := count)
-    for end in sorted(ends):
-        if (i := bisect_right(counts, end) - 1) >= 0:
-            segments.append(Segment(end, steps[i].prior))
-    return segments
-
-
-def _levels(rows: Rows) -> Array:
-    """Equally likely values of the rows' se, exposure or trials."""
-    if not np.ptp(rows.known):
-        return rows.each_known[:1]
-    u = (np.arange(LEVELS) + 0.5) / LEVELS
-    return np.quantile(rows.known, u, weights=rows.w, method="inverted_cdf")
+def _translated(codes: Array, source: Prior | None, prior: Prior) -> Array:
+    """Atoms named under `source`. Ids are arbitrary, so each answers to the nearest free one."""
+    if source is None:
+        return np.full(len(codes), prior.weights.argmax())
+    shared = prior.family.affinity(source.theta, prior.theta, prior.family.default_known or 1.0)
+    return match(shared * np.sqrt(np.outer(source.weights, prior.weights)), 0.0)[codes]
 
 
 def _quadrature(prior: Prior, levels: Array, points: int, rng: np.random.Generator) -> Rows:
@@ -269,8 +204,9 @@ def _quadrature(prior: Prior, levels: Array, points: int, rng: np.random.Generat
             rows = _support(prior, known, 2 * size * len(prior))
         if rows is None:
             x = family.quantile(prior.theta, u, known)
-            rows = Rows(x.reshape(-1, *x.shape[2:]), np.outer(prior.weights, w).ravel(), known)
-        parts.append(Rows(rows.x, rows.w / rows.w.sum() / len(levels), known))
+            w = np.outer(prior.weights, w).ravel()
+            rows = Rows(x.reshape(-1, *x.shape[2:]), w=w, known=known)
+        parts.append(replace(rows, w=rows.w / rows.w.sum() / len(levels)))
     return Rows.join(parts)
 
 
@@ -280,4 +216,4 @@ def _support(prior: Prior, known: float, most: int) -> Rows | None:
     if np.ptp(ends) > most:
         return None
     x = np.arange(ends.min(), ends.max() + 1)
-    return Rows(x, np.exp(prior.log_density(Rows.of(x, known))), known)
+    return Rows(x, w=np.exp(log_density(prior, Rows.of(x, known))), known=known)

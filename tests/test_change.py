@@ -13,7 +13,7 @@ import ebayes as eb
 from ebayes import drift, families
 from ebayes.data.rows import Rows
 from ebayes.drift.cusum import Cusum
-from ebayes.drift.frames import frame, laid_out
+from ebayes.drift.frames import laid_out
 from ebayes.model import model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -143,7 +143,7 @@ def test_the_budget_sums_to_less_than_the_whole():
 
 def test_each_bet_has_a_mean_of_at_most_one_over_all_orders_of_the_rows():
     x = np.array([-1.0, 0.1, 0.1, 2.0, 4.0, 9.0, 30.0])
-    made = frame(laid_out(BEFORE, Rows.of(x)))
+    made = laid_out(BEFORE, Rows.of(x))
     start = Cusum.of(made, 0)
     start = start._replace(sums=start.sums + 100)  # clear of the CUSUM's floor
     values = []

@@ -12,7 +12,9 @@ import ebayes as eb
 from ebayes import families, losses
 from ebayes.data.rows import Rows
 from ebayes.distances import levy
-from ebayes.families import Constraint
+from ebayes.families import Constraint, faults
+from ebayes.inference import claims
+from ebayes.inference import log_density as mixture_density
 
 BY_NAME = {case.name: case for case in CASES}
 EARLY, LATE, LATE_VECTORS = 150, 200_000, 15_000
@@ -78,8 +80,8 @@ def test_em_never_lowers_the_likelihood(case):
         counts = resp.sum(axis=2)
         theta = family.maximise(theta, counts, family.sums(theta, rows, resp), constraint)
         prior = eb.Prior.of(family, counts[0] / 300, theta[0])
-        values.append(prior.log_density(rows).sum())
-        resp = prior.posterior(rows)[None]
+        values.append(mixture_density(prior, rows).sum())
+        resp = claims(prior, rows)[None]
     assert np.diff(values).min() > -1e-6
 
 
@@ -170,7 +172,7 @@ def test_a_saved_learner_goes_on_as_if_never_stopped(case, tmp_path):
 def test_far_and_missing_queries(case):
     learner, row = learnt(case.name)[1], case.sample(2)[0]
     for far in (1e6, 1e17):
-        if np.any(case.family.fault(row * 0 + far, case.family.default_known)):
+        if np.any(faults(case.family, row * 0 + far, case.family.default_known)):
             continue
         assert np.isfinite(learner.predict_one(row * 0 + far)).all()
         assert sum(learner.predict_proba_one(row * 0 + far).values()) == pytest.approx(1)

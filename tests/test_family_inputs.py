@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import ebayes as eb
 from ebayes import families as F
+from ebayes import inference
 from ebayes.data.rows import Rows
 
 BY_NAME = {case.name: case for case in CASES}
@@ -176,8 +177,10 @@ def test_missing_columns_are_marginalised(case, rng):
     joint = np.array([(m.pmf if hasattr(m.dist, "pmf") else m.pdf)(x[:20, 0]) for m in margins])
     joint *= case.truth.weights[:, None]
     half = Rows.of(x[:20] * [1, np.nan])
-    np.testing.assert_allclose(case.truth.log_density(half), np.log(joint.sum(axis=0)))
-    np.testing.assert_allclose(case.truth.posterior(half), joint / joint.sum(axis=0), atol=1e-12)
+    np.testing.assert_allclose(inference.log_density(case.truth, half), np.log(joint.sum(axis=0)))
+    np.testing.assert_allclose(
+        inference.claims(case.truth, half), joint / joint.sum(axis=0), atol=1e-12
+    )
     x[rng.random(x.shape) < 0.3] = np.nan
     assert targets(eb.fit(x, case.family).prior) == pytest.approx(targets(case.truth), abs=0.5)
 

@@ -4,7 +4,6 @@ import pytest
 import ebayes as eb
 from ebayes import families, losses
 from ebayes.methods.hathaway.method import Hathaway
-from ebayes.summary import merging
 
 LINE = eb.Prior(families.Normal(), [0.5, 0.3, 0.2], mean=[0, 3, 7], sd=[1, 1, 0.7])
 SPACE = eb.Prior(
@@ -150,7 +149,7 @@ def test_a_merge_gives_the_sample_the_moments_of_all_the_rows():
     """So that they serve atoms which the shard's own fit never had."""
     x = np.random.default_rng(0).normal(size=(12_000, 8))
     shard = summarised(x).summary
-    rows = merging.merged([shard, summarised(x[:1]).summary], None, None, 10**6).rows
+    rows = shard.merge([summarised(x[:1]).summary], None, None, 10**6).rows
     assert len(rows) < 4100
     assert np.average(rows.x, 0, rows.w) == pytest.approx(x.mean(axis=0), abs=1e-3)
     assert np.cov(rows.x.T, aweights=rows.w, ddof=0) == pytest.approx(np.cov(x.T), abs=2e-3)

@@ -17,7 +17,7 @@ import ebayes as eb
 from ebayes import families, losses
 from ebayes.data.settings import MAX_STATE_BYTES
 from ebayes.methods.hathaway.method import Hathaway
-from ebayes.state import SavedLearner, files
+from ebayes.state import Envelope, files
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 COARSE = eb.Schedule(ratio=2)
@@ -140,7 +140,7 @@ def test_single_rows_fill_the_buffer_at_the_same_counts(detector):
         (lambda data: b"[" * 100_000, "not JSON"),
         (lambda data: b"[1]", "not a saved ebayes learner"),
         (lambda data: data.replace(b'"n":300.0', b'"n":301.0'), "edited"),
-        (lambda data: data.replace(b'"version":1', b'"version":2'), "version 2, newer"),
+        (lambda data: data.replace(b'"version":2', b'"version":3'), "newer release.*version 3"),
     ],
 )
 def test_a_bad_file_gets_an_error_that_names_the_cause(damage, cause, tmp_path):
@@ -151,11 +151,11 @@ def test_a_bad_file_gets_an_error_that_names_the_cause(damage, cause, tmp_path):
 
 def test_a_note_travels_under_the_checksum():
     learner = young(20)
-    data = files.dumps(SavedLearner.of(learner.__getstate__()), {"line": 21})
-    assert files.peek(data) == ("ebayes learner", {"line": 21})
+    data = Envelope.of(learner, {"line": 21}).to_bytes()
+    assert Envelope.from_bytes(data).note == {"line": 21}
     assert eb.Learner.from_bytes(json.dumps(json.loads(data), indent=1).encode()).n == 20
     with pytest.raises(eb.StateError, match="edited"):
-        files.peek(data.replace(b'"line":21', b'"line":22'))
+        Envelope.from_bytes(data.replace(b'"line":21', b'"line":22'))
 
 
 def test_the_size_limit_holds_both_ways(tmp_path, monkeypatch):

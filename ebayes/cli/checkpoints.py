@@ -9,7 +9,7 @@ from typing import Any
 
 lazy import filelock
 
-from ..state import files
+from ..state import Envelope
 from . import models
 from .progress import Note
 
@@ -25,17 +25,16 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def write(self, model: models.Model, note: Note) -> None:
+    def write(self, model: models.Decider, note: Note) -> None:
         start = time.monotonic()
-        files.write(model.saved(), self.path, note.model_dump(mode="json"))
+        Envelope.of(model.inner, note.model_dump(mode="json")).write(self.path)
         end = time.monotonic()
         self._next = end + max(self.seconds, LEAST_WORK * (end - start) * bool(self.seconds))
 
 
-def read(path: Path, own: dict[str, Any]) -> tuple[models.Model, Note]:
-    data = path.read_bytes()
-    _, note = files.peek(data, str(path))
-    return models.restored(data, str(path), own), Note.model_validate(note or {})
+def read(path: Path, own: dict[str, Any]) -> tuple[models.Decider, Note]:
+    saved = Envelope.read(path)
+    return models.restored(saved, own), Note.model_validate(saved.note or {})
 
 
 @contextmanager

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import families
+from .. import families, methods
 from ..learner import Learner
 from . import summary
-from .models import Model
+from .models import Decider
 
 # How many of 9,461 motor policies had 0, 1, … 7 claims in a year: Table 6.1 of Efron and Hastie,
 # Computer Age Statistical Inference (2016).
@@ -25,10 +25,10 @@ def lines() -> Iterator[str]:
     yield f"{'policy':>7} {'claims':>7} {'estimate':>9}"
     for row in [0, 1, 10, 100, 1000, *np.flatnonzero(stream > 1)[-2:], len(stream) - 1]:
         yield f"{row + 1:>7,} {stream[row]:>7} {actions[row]:>9.3f}"
-    yield "\n" + "\n".join(summary.lines(Model(learner)))
+    yield "\n" + "\n".join(summary.lines(Decider(learner)))
     yield "\nThe rule now, beside Robbins's formula, which is erratic where policies are few:"
     yield f"{'claims':>7} {'policies':>9} {'ebayes':>7} {'Robbins':>8}"
-    robbins = (claims + 1) * np.append(POLICIES[1:], 0) / POLICIES
+    robbins = methods.robbins(claims, POLICIES)
     for x, ours in zip(claims, learner.predict_many(claims), strict=True):
         yield f"{x:>7} {POLICIES[x]:>9,} {ours:>7.3f} {robbins[x]:>8.3f}"
     yield "\nOn your own file: ebayes run claims.csv --family poisson"

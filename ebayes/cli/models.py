@@ -1,5 +1,6 @@
 """One face for the three things that can decide rows: a learner, one a key, and a classifier."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,15 +10,14 @@ import pyarrow as pa
 
 from .. import families, losses
 from ..data import Array
-from ..keyed import Keyed, SavedKeyed
+from ..keyed import Keyed
 from ..learner import Learner
 from ..schedule import Schedule
-from ..state import SavedLearner, StateError, files
+from ..state import Envelope, Format, StateError
 from .reading import Roles, Values
 from .reading.batches import folded
 from .request import Request
 lazy from ..estimators import MixtureClassifier
-lazy from ..estimators.saved import SavedEstimator
 
 NATURAL = {"se": "NormalMeans", "exposure": "Poisson", "trials": "Binomial"}
 
@@ -35,7 +35,7 @@ class Frame:
         return iter(self.columns)
 
 
-class Model:
+class Decider:
     """Over a `Learner`."""
 
     role: ClassVar[str | None] = None
@@ -74,9 +74,6 @@ class Model:
             return names
         return [names[found.index(name)] for name in self.own_names]
 
-    def saved(self) -> files.Saved:
-        return SavedLearner.of(self.inner.__getstate__())
-
     def decide(self, values: Values, names: Sequence[str]) -> dict[str, pa.Array]:
         """Act, then learn. Gives the columns to add."""
         frame = Frame(dict(zip(self.matched(names) or self.own_names, values.x, strict=True)))
@@ -102,7 +99,7 @@ class Model:
         return np.full((len(actions), *shape), np.nan) if shape else actions
 
 
-class ByKey(Model):
+class ByKey(Decider):
     """Over a `Keyed`."""
 
     role = "key"
@@ -116,9 +113,6 @@ class ByKey(Model):
     def counts(self) -> tuple[float, int]:
         return self.inner.n, self.inner.skipped
 
-    def saved(self) -> files.Saved:
-        return SavedKeyed.of(self.inner.__getstate__())
-
     def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
         if not self._checked:
             if any(not isinstance(row["key"], str | None) for row in self.inner.table()):
@@ -127,7 +121,7 @@ class ByKey(Model):
         return self.inner.process_many(values.keys, frame, **values.given, expected=True)
 
 
-class Labelled(Model):
+class Labelled(Decider):
     """Over a `MixtureClassifier`, which is imported only when needed, since river loads slowly."""
 
     role = "label"
@@ -140,9 +134,6 @@ class Labelled(Model):
     def loss(self) -> Any:
         return self.inner.loss
 
-    def saved(self) -> files.Saved:
-        return self.inner.saved()
-
     def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
         if not len(values.x[0]):
             return np.empty(0, object), np.empty(0)
@@ -150,7 +141,7 @@ class Labelled(Model):
         return self.inner.process_many(rows, values.labels, **values.given, expected=True)
 
 
-def fresh(request: Request, roles: Roles) -> Model:
+def fresh(request: Request, roles: Roles) -> Decider:
     settings = {**request.own, "seed": request.seed or 0}
     known = [role for role in roles.others if role in NATURAL]
     if roles.label and (others := [*known, *["key"] * bool(roles.key)]):
@@ -165,23 +156,20 @@ def fresh(request: Request, roles: Roles) -> Model:
     if roles.label:
         return Labelled(MixtureClassifier(**settings))
     learner = Learner(**settings)
-    return ByKey(Keyed(learner)) if roles.key else Model(learner)
+    return ByKey(Keyed(learner)) if roles.key else Decider(learner)
 
 
-def restored(data: bytes, name: str, own: dict[str, Any]) -> Model:
-    kind, _ = files.peek(data, name)
-    own = _suited(own, labelled=kind not in (SavedLearner.format, SavedKeyed.format))
+def restored(saved: Envelope, own: dict[str, Any]) -> Decider:
+    own = _suited(own, labelled=saved.format == Format.ESTIMATOR)
     try:
-        if kind == SavedLearner.format:
-            return Model(Learner.from_bytes(data, **own))
-        if kind == SavedKeyed.format:
-            return ByKey(Keyed.restored(files.loads(SavedKeyed, data).restored(own)))
-        return Labelled(MixtureClassifier.restored(files.loads(SavedEstimator, data), **own))
+        if saved.format == Format.ESTIMATOR:
+            return Labelled(saved.restored(MixtureClassifier, own))
+        if saved.format == Format.KEYED:
+            return ByKey(saved.restored(Keyed, own))
+        return Decider(saved.restored(Learner, own))
     except StateError as error:
-        cause = str(error)
-        for option in "loss", "family":
-            cause = cause.replace(f"as {option}=...", f"with --{option}")
-        raise StateError(f"{name}: {cause}") from None
+        cause = re.sub(r"as (loss|family)=\.\.\.", r"with --\1", str(error))
+        raise StateError(f"{saved.name}: {cause}") from None
 
 
 def _suited(settings: dict[str, Any], labelled: bool) -> dict[str, Any]:
@@ -195,7 +183,7 @@ def _suited(settings: dict[str, Any], labelled: bool) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name != "loss"}
 
 
-def check_against(model: Model, request: Request, roles: Roles) -> None:
+def check_against(model: Decider, request: Request, roles: Roles) -> None:
     """What the user gives must be what a saved state was made with."""
     for role in "key", "label":
         if (role in roles.others) != (role == model.role):

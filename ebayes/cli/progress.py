@@ -9,7 +9,8 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..state.files import Saved
+from pydantic import BaseModel
+
 from .reading import Batch, Roles, Source
 from .sinks import Mark, Sink
 
@@ -17,17 +18,18 @@ HEAD = 100  # rows; fewer than these may well be alike in two files
 REMEMBERED = 1000  # files
 
 
-class Place(Saved):
+class Place(BaseModel, defer_build=True):
     """The first `rows` rows of a file, and the output up to there."""
 
     name: str
     rows: int = 0
-    head: str = Mark().sha256
+    head_rows: int = 0
+    head: str = Mark().sha256  # of the first `head_rows`
     sha256: str = Mark().sha256
     output: Mark | None = Mark()
 
 
-class Job(Saved):
+class Job(BaseModel, defer_build=True):
     """One pass over a file's new rows, however many runs it takes."""
 
     before: str  # the saved learner at `start`
@@ -38,9 +40,9 @@ class Job(Saved):
     delivered: bool = True  # False if rows were learnt whose output could not be written
 
 
-class Note(Saved):
+class Note(BaseModel, defer_build=True):
     roles: Roles = Roles()
-    files: list[Place] = []  # noqa: RUF012  # pydantic copies it
+    files: list[Place] = []
     job: Job | None = None
 
     @property
@@ -62,7 +64,8 @@ class Tally:
 
     def place(self, name: str, output: Mark | None) -> Place:
         head, digest = self.head.hexdigest(), self.digest.hexdigest()
-        return Place(name=name, rows=self.rows, head=head, sha256=digest, output=output)
+        first = {"head_rows": min(self.rows, HEAD), "head": head}
+        return Place(name=name, rows=self.rows, sha256=digest, output=output, **first)
 
 
 class Learnt(Exception):
@@ -109,8 +112,8 @@ def _recognise(note: Note, source: Source, name: str) -> tuple[Place | None, boo
     job, places = note.job, note.places
     unfinished = job.done if job and not job.finished else None
     places = [p for p in places if p.name == name or p.rows >= HEAD or p is unfinished]
-    heads, _ = _digests(source, (min(p.rows, HEAD) for p in places))
-    alike = [p for p in places if heads.get(min(p.rows, HEAD)) == p.head]
+    heads, _ = _digests(source, (p.head_rows for p in places))
+    alike = [p for p in places if heads.get(p.head_rows) == p.head]
     starts = [job.start] if job and unfinished and unfinished.name == name else []
     digests, seen = _digests(source, (p.rows for p in alike + starts))
     same = [p for p in alike if digests.get(p.rows) == p.sha256 and (p.rows or p.name == name)]

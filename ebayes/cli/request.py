@@ -43,11 +43,18 @@ class Request(Settings):
         loss = self.loss and specs.loss(self.loss, self.actions, self.bounds)
         return {name: v for name, v in {"family": family, "loss": loss}.items() if v}
 
-    def recipe(self, *more: object) -> str:
-        """A digest of what, beside the rows and the state, decides the output."""
+    def recipe(self, loss: object, roles: Roles, format: str | None) -> str:
+        """A digest of what, beside the rows and the state, decides the output.
+
+        Checkpoints hold it, so the text that it is made of must never change for the same request.
+        """
         code = specs.file_of(self.loss)
-        parts = self.actions, self.bounds, code and code.read_bytes(), *more
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        parts = [
+            repr(part) for part in (self.actions, self.bounds, code and code.read_bytes(), loss)
+        ]
+        named = ", ".join(f"{role}={name!r}" for role, name in roles)
+        text = f"({', '.join(parts)}, Roles({named}), {format!r})"
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def check_paths(self, source: BinaryIO) -> None:
         """No file that is written may be one that is read, or another that is written."""

@@ -12,8 +12,7 @@ import click
 
 from ..decision import BadRow
 from ..learner import ChangeWarning, MisfitWarning
-from ..state import files
-from ..state.values import described
+from ..state import Envelope, described
 from . import checkpoints, models, stopping, summary
 from .progress import Learnt, Note, Tally, plan
 from .reading import Batch, Columns, Roles, Source
@@ -120,16 +119,15 @@ class Run:
 
     def _resume(self) -> None:
         request, sink = self.request, self.sink
-        now = files.dumps(self.model.saved()).decode()
-        loss = described(self.model.loss)
-        recipe = request.recipe(loss, self.note.roles, sink.format)
+        now = self.model.inner.to_bytes().decode()
+        recipe = request.recipe(described(self.model.loss), self.note.roles, sink.format)
         with _blaming(self.source.name):
             self.note, again = plan(self.note, self.source, sink, recipe, now)
         self.batches, self.first = self.source.batches(), self.source.empty()
         assert self.note.job is not None
         if again:
-            before, own = self.note.job.before.encode(), {"loss": self.model.loss}
-            self.model = models.restored(before, str(request.state), request.own | own)
+            before = Envelope.from_bytes(self.note.job.before.encode(), str(request.state))
+            self.model = models.restored(before, request.own | {"loss": self.model.loss})
         if self.note.job.done is self.note.job.start and self.note.job.start.rows:
             self._save()  # so that a half-written output is known for this job's own
 
@@ -182,7 +180,7 @@ class Run:
         self.unsaved = False
 
 
-def _inherited(given: Roles, note: Note, model: models.Model | None, source: Source) -> Roles:
+def _inherited(given: Roles, note: Note, model: models.Decider | None, source: Source) -> Roles:
     """A saved state supplies the roles that are not given, and keeps to its own columns."""
     if model is None:
         return given

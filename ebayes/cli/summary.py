@@ -8,14 +8,14 @@ from typing import Any
 from ..data import brief
 from ..keyed import Keyed
 from ..learner import Learner
-from .models import ByKey, Labelled, Model
+from .models import ByKey, Decider, Labelled
 lazy from .. import report
 
 SHOWN = 5  # changes, or keys
 
 
 def lines(
-    model: Model, from_file: bool = False, regret: bool = True, cumulative: bool = False
+    model: Decider, from_file: bool = False, regret: bool = True, cumulative: bool = False
 ) -> list[str]:
     """The cumulative regret judges every rule so far, which can take longer than a run."""
     learner, (n, skipped) = model.learner, model.counts
@@ -88,7 +88,7 @@ def check_report() -> None:
     import_module("ebayes.report")
 
 
-def write_report(model: Model, path: Path, columns: Sequence[str], title: str) -> None:
+def write_report(model: Decider, path: Path, columns: Sequence[str], title: str) -> None:
     report.write(model.inner, path, columns=model.ordered(columns) or None, title=title)
 
 

@@ -1,5 +1,5 @@
 """Rows, and what every layer shares: settings, limits and display."""
 
 from .display import brief, html_table
-from .rows import Rows
+from .rows import Cdf, Rows, mid_ranks, midpoints, quantiles
 from .settings import BLOCK, EPSILON, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ORDER, TINY, Array, Settings

@@ -1,77 +1,155 @@
 """Weighted rows: the one form in which data moves through the package."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from .settings import Array
 
+type Cdf = Callable[[Array, Array], Array]  # of atoms and points
+LEVELS = 24  # of se, exposure or trials that stand for those of the rows
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`x` is (m,) or (m, d). `known` is each row's se, exposure or trials, or one for them all."""
+    """Each field has an entry for each row, or else is one value for them all.
 
-    x: Array
+    A field that is added here is sliced, joined, compared and saved with no further code. So make
+    rows from other rows by indexing or by `replace`, and never field by field.
+    """
+
+    x: Array  # (m,) or (m, d)
+    _: KW_ONLY
     w: Array
-    known: Array | float = 1.0
-    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # for the family
+    known: Array | float = 1.0  # the se, exposure or trials
 
     @classmethod
-    def of(cls, x: Array, known: Array | float = 1.0) -> Rows:
-        return cls(x, np.ones(len(x)), known)
+    def of(cls, x: Array, known: Array | float = 1.0) -> Self:
+        return cls(x, w=np.ones(len(x)), known=known)
 
-    @classmethod
-    def join(cls, parts: Sequence[Rows]) -> Rows:
+    @staticmethod
+    def join(parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
-        known = parts[0].known
-        if not all(type(part.known) is float and part.known == known for part in parts):
-            known = np.concatenate([part.each_known for part in parts])
-        return cls(
-            np.concatenate([part.x for part in parts]),
-            np.concatenate([part.w for part in parts]),
-            known,
-        )
+        fields = parts[0].fields
+        for name, first in fields.items():
+            values = [getattr(part, name) for part in parts]
+            if np.ndarray in map(type, values) or values.count(first) < len(values):
+                fields[name] = np.concatenate([part.each(name) for part in parts])
+        return type(parts[0])(**fields)
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: slice | Array) -> Rows:
-        known = self.known[index] if isinstance(self.known, np.ndarray) else self.known
-        if isinstance(index, np.ndarray) and index.dtype != bool:  # `take` is the quicker
-            return Rows(self.x.take(index, 0), self.w[index], known)
-        return Rows(self.x[index], self.w[index], known)
+    def __getitem__(self, index: slice | Array) -> Self:
+        listed = type(index) is np.ndarray and index.dtype != bool  # `take` is then the quicker
+        fields = self.fields
+        for name, values in fields.items():
+            if type(values) is np.ndarray:
+                fields[name] = values.take(index, 0) if listed else values[index]
+        return type(self)(**fields)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields = vars(self).copy()
+        fields.pop("memo", None)
+        return fields
+
+    def each(self, name: str) -> Array:
+        """A field with an entry for each row."""
+        values = getattr(self, name)
+        return values if type(values) is np.ndarray else np.full(len(self.x), values)
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What a family has worked out from these rows."""
+        return {}
 
     @property
     def each_known(self) -> Array:
-        return np.broadcast_to(self.known, len(self.x))
+        return self.each("known")
 
     @property
     def columns(self) -> Array:
         """`x` as (m, d), whatever the dimension."""
         return self.x if self.x.ndim == 2 else self.x[:, None]
 
-    def reused(self) -> Rows:
+    @property
+    def missing(self) -> Array:
+        """The rows that say nothing: no value, or no se, exposure or trials to go with it."""
+        absent = np.isnan(self.columns[:, 0])
+        if self.x.ndim == 2 and absent.any():
+            absent = np.isnan(np.fmax.reduce(self.x, axis=1))
+        return absent | np.isnan(self.known)
+
+    def table(self, *left_out: str) -> Array:
+        """The fields side by side."""
+        return np.column_stack([self.each(name) for name in self.fields if name not in left_out])
+
+    def compact(self) -> Self:
+        """With one se, exposure or trials for all, if the rows agree in it."""
+        known = self.each_known
+        same = len(known) and (known == known[0]).all()
+        return replace(self, known=float(known[0])) if same else self
+
+    def reused(self) -> Self:
         """These rows, marked as worth preparing, since the family will see them again."""
         self.memo["reused"] = True
         return self
+
+    def widened(self, dimension: int) -> Self:
+        """With further columns, all missing."""
+        more = ((0, 0), (0, dimension - self.x.shape[1]))
+        return replace(self, x=np.pad(self.x, more, constant_values=np.nan))
 
     def typical_known(self) -> float:
         """The median of the positive se, exposures or trials."""
         if not isinstance(self.known, np.ndarray):
             return self.known
-        positive = self.known > 0
-        return weighted_median(self.known[positive], self.w[positive]) if positive.any() else 1.0
+        if not (positive := self.known > 0).any():
+            return 1.0
+        return float(quantiles(self.known[positive], self.w[positive], 0.5))
 
-    def widened(self, dimension: int) -> Rows:
-        """With further columns, all missing."""
-        more = ((0, 0), (0, dimension - self.x.shape[1]))
-        return Rows(np.pad(self.x, more, constant_values=np.nan), self.w, self.known)
+    def levels(self, most: int = LEVELS) -> tuple[Array, Array]:
+        """Values that stand for the rows' se, exposure or trials, and the share of each."""
+        if not np.ptp(self.known):
+            return self.each_known[:1], np.ones(1)
+        levels, index = np.unique(self.known, return_inverse=True)
+        counts = np.bincount(index, self.w)
+        if len(levels) > most:
+            levels, counts = quantiles(levels, counts, midpoints(most)), np.ones(most)
+        return levels, counts / counts.sum()
+
+    def mean_cdf(self, cdf: Callable[[Array, Array, Any], Array], most: int = LEVELS) -> Cdf:
+        """`cdf(theta, x, known)`, averaged over the rows' se, exposure or trials."""
+        levels, shares = self.levels(most)
+        if len(levels) == 1:
+            return lambda theta, x: cdf(theta, x, float(levels[0]))
+
+        def mean(theta: Array, x: Array) -> Array:
+            each = cdf(theta, np.repeat(x, len(levels)), np.tile(levels, len(x)))
+            return each.reshape(*each.shape[:-1], len(x), -1) @ shares
+
+        return mean
 
 
-def weighted_median(values: Array, w: Array) -> float:
+def quantiles(values: Array, w: Array, u: Any) -> Array:
+    """The least values with these shares of the weight at or below them."""
     order = np.argsort(values, kind="stable")
     mass = np.cumsum(w[order])
-    return float(values[order[np.searchsorted(mass, mass[-1] / 2)]])
+    return values[order[np.searchsorted(mass, np.multiply(u, mass[-1]))]]
+
+
+def mid_ranks(values: Array, w: Array) -> Array:
+    """The share of the weight before the middle of each value's own."""
+    order, ranks = np.argsort(values, kind="stable"), np.empty(len(values))
+    ranks[order] = (np.cumsum(w[order]) - w[order] / 2) / w.sum()
+    return ranks
+
+
+def midpoints(count: int) -> Array:
+    """Of so many equal parts of (0, 1)."""
+    return (np.arange(count) + 0.5) / count

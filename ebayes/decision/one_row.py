@@ -10,6 +10,8 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
+from ..families import Vectors
+from ..inference import RowPrior
 from ..losses import Policy
 from ..losses.estimation import PosteriorMean
 from ..losses.finite import Table
@@ -21,46 +23,49 @@ Cuts = tuple[list[float], list[Any]]  # edges, and the action between each two; 
 UNCUT: Cuts = [], [None]
 WORTH_CUTTING = 400  # rows decided one by one before the cut points are worth finding
 REMEMBERED = 1024  # distinct rows
+ORDINARY = 1e50  # the length of a row whose squares are sure to stay finite
 
 
-def compiled(
-    prior: Prior, policy: Policy, resolution: float, general: Act, cuts: Callable[[], Cuts]
-) -> Act:
-    family = prior.family
-    act = general if resolution else _by_odds(prior, policy, general)
-    if family.multivariate:
-        if isinstance(policy, PosteriorMean) and policy.values.ndim == 2:
-            return _averaging_vectors(prior, policy, act)
+def compiled(row_prior: RowPrior, policy: Policy, cuts: Callable[[], Cuts]) -> Act:
+    prior, weights = row_prior.prior, row_prior.plain_weights
+
+    def general(x: Any, known: float) -> Any:
+        posterior = row_prior.posterior(Rows.of(np.array([x]), known))
+        return policy.decode(policy.choose(posterior.probabilities)).tolist()[0]
+
+    if weights is None:
+        return _remembering(general) if row_prior.resolution else general
+    act, family = _by_odds(prior, weights, policy, general), prior.family
+    means = policy.values if isinstance(policy, PosteriorMean) else np.empty(())
+    if vectors := family.ability(Vectors):
+        if means.ndim == 2:
+            return _averaging_vectors(vectors.relative_scorer(prior.theta), weights, means, act)
         return act
-    if resolution or family.discrete:
+    if family.discrete:
         return _remembering(act)
-    if isinstance(policy, PosteriorMean) and policy.values.ndim == 1:
-        return _averaging(prior, policy, act)
+    if means.ndim == 1:
+        return _averaging(prior, weights, means, act)
     return _cutting(prior, cuts, act) if isinstance(policy, Table) else act
 
 
-def _by_odds(prior: Prior, policy: Policy, general: Act) -> Act:
-    score, weights, choose = (
-        prior.family.scorer(prior.theta),
-        prior.weights.tolist(),
-        policy.choose_one,
-    )
+def _by_odds(prior: Prior, weights: Array, policy: Policy, general: Act) -> Act:
+    score, shares, choose = prior.family.scorer(prior.theta), weights.tolist(), policy.choose_one
 
     def act(x: Any, known: float) -> Any:
         scores = score(x, known)
         top = max(scores)
         if not top > -1e6:  # far out, rounding decides, and must decide as it does for an array
             return general(x, known)
-        action = choose([w * exp(s - top) for w, s in zip(weights, scores)])  # noqa: B905
+        action = choose([w * exp(s - top) for w, s in zip(shares, scores)])  # noqa: B905
         return general(x, known) if action is None else action
 
     return act
 
 
-def _averaging(prior: Prior, policy: PosteriorMean, otherwise: Act) -> Act:
+def _averaging(prior: Prior, weights: Array, means: Array, otherwise: Act) -> Act:
     """The posterior mean in one loop, for rows whose densities need no rescaling."""
     kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
-    terms = list(zip(kernels, prior.weights.tolist(), policy.values.tolist(), strict=True))
+    terms = list(zip(kernels, weights.tolist(), means.tolist(), strict=True))
 
     def act(x: float, known: float) -> float:
         total = mean = 0.0
@@ -75,9 +80,8 @@ def _averaging(prior: Prior, policy: PosteriorMean, otherwise: Act) -> Act:
     return act
 
 
-def _averaging_vectors(prior: Prior, policy: PosteriorMean, otherwise: Act) -> Act:
-    score, exps = prior.family.relative_scorer(prior.theta), np.exp
-    weigh = (np.vstack([policy.values.T, np.ones(len(prior))]) * prior.weights).dot
+def _averaging_vectors(score: Act, weights: Array, means: Array, otherwise: Act) -> Act:
+    weigh, exps = (np.vstack([means.T, np.ones(len(means))]) * weights).dot, np.exp
 
     def act(x: Array, known: float) -> list[float]:
         sums = weigh(exps(score(x, known))).tolist()
@@ -85,6 +89,22 @@ def _averaging_vectors(prior: Prior, policy: PosteriorMean, otherwise: Act) -> A
         return [value / total for value in sums] if total > 1e-150 else otherwise(x, known)
 
     return act
+
+
+def one_posterior(row_prior: RowPrior, known: float) -> Callable[[Array], Array]:
+    """For a row that is given as an array of its columns."""
+    prior, weights = row_prior.prior, row_prior.plain_weights
+    vectors = prior.family.ability(Vectors)
+    score = vectors and weights is not None and vectors.relative_scorer(prior.theta)
+
+    def posterior(x: Array) -> Array:
+        if score and math.hypot(*x.tolist()) < ORDINARY:
+            odds = np.exp(score(x, known)) * weights
+            if (total := odds.sum()) > 1e-150:
+                return odds / total
+        return row_prior.posterior(Rows.of(x[None] if vectors else x, known)).probabilities[:, 0]
+
+    return posterior
 
 
 def _remembering(otherwise: Act) -> Act:
@@ -121,30 +141,31 @@ def _cutting(prior: Prior, cuts: Callable[[], Cuts], otherwise: Act) -> Act:
     return act
 
 
-def cut_points(prior: Prior, policy: Policy, resolution: float) -> Cuts:
+def cut_points(row_prior: RowPrior, policy: Policy) -> Cuts:
     """For rows on a line with the usual se. Only the slivers where the action changes are left."""
+    prior = row_prior.prior
     family, known = prior.family, prior.family.default_known
-    plain = not (resolution or family.discrete or family.multivariate)
+    plain = row_prior.plain_weights is not None and not (family.discrete or family.multivariate)
     if not (plain and isinstance(policy, Table) and known is not None):
         return UNCUT
     grid = np.unique(family.quantile(prior.theta, special.ndtr(np.linspace(-6, 6, 193)), known))
-    codes = _certain(prior, policy, grid, known)
+    codes = _certain(row_prior, policy, grid, known)
     doubt = np.flatnonzero(codes < 0)
     finer = grid[doubt, None] + np.diff(grid)[doubt, None] * np.linspace(0, 1, 32, endpoint=False)
     grid = np.union1d(grid, finer)
-    codes = np.concatenate([[-1], _certain(prior, policy, grid, known), [-1]])
+    codes = np.concatenate([[-1], _certain(row_prior, policy, grid, known), [-1]])
     changes = np.flatnonzero(np.diff(codes))
     actions = [None if code < 0 else policy.actions[code] for code in codes[[0, *changes + 1]]]
     return grid[changes].tolist(), actions
 
 
-def _certain(prior: Prior, policy: Table, grid: Array, known: float) -> Array:
+def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> Array:
     """The action on each interval of the grid, or −1 where another could be best inside it.
 
     It must win even with each atom's probability at twice its distance beyond its ends' values.
     """
-    log = np.log(prior.posterior(Rows.of(grid, known)))
-    middle = np.log(prior.posterior(Rows.of((grid[1:] + grid[:-1]) / 2, known)))
+    points = grid, (grid[1:] + grid[:-1]) / 2
+    log, middle = (np.log(row_prior.posterior(Rows.of(x, known)).probabilities) for x in points)
     reach = 2 * np.maximum(np.abs(log[:, 1:] - middle), np.abs(log[:, :-1] - middle)) + 1e-8
     least, most = np.exp(middle - reach), np.exp(np.minimum(middle + reach, 0))
     codes = policy.choose(np.exp(middle))

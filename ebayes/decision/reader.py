@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data import MAX_DIMENSION, MAX_MAGNITUDE, TINY, Array, Rows
-from ..families import Family, MultivariateNormal, Normal
+from ..families import Extensible, Family, MultivariateNormal, Normal, Restricted, faults
 
 Quick = Callable[[Any, Any, Any, Any], tuple[Any, float] | None]
 NUMBERS = (float, int, np.floating, np.integer)
@@ -35,30 +35,26 @@ class Reader:
         """The rows, with NaN for what is missing, and this reader once it has seen them."""
         try:
             reader, x = self._table(X, learn)
-            family = reader.family or Normal()
-            rows = Rows(
-                x, _column("w", 1.0 if w is None else w, len(x)), _known(family, given, len(x))
-            )
+            family, w = reader.family or Normal(), _column("w", 1.0 if w is None else w, len(x))
+            rows = Rows(x, w=w, known=_known(family, given, len(x)))
             _check(family, rows, learn)
         except BadRow as bad:
             raise (ValueError(f"the row: {bad.cause}") if single else bad) from None
         return reader, rows
+
+    def family_for(self, dimension: int) -> Family:
+        return self.family or (Normal() if dimension == 1 else MultivariateNormal())
 
     def quick(self, low: Any, high: Any) -> Quick:
         """A check for one ordinary row: it gives (x, known), or None where `one` must decide."""
         family, d, columns = self.family, self.dimension, self.columns
         if family is None or d is None:
             return lambda x, se, exposure, trials: None
-        default, name, fault, whole = (
-            family.default_known,
-            family.known,
-            family.fault,
-            family.discrete,
-        )
+        default, name, whole = family.default_known, family.known, family.discrete
         pick = itemgetter(*(columns or range(d)))
         largest = float(min(np.min(high), -np.max(low), MAX_MAGNITUDE))
         vectors, hypot, array = family.multivariate, math.hypot, np.array
-        faulty = type(family).fault is not Family.fault
+        fault = (restricted := family.ability(Restricted)) and restricted.fault
         if not vectors:
             low = max(float(low), family.support[0], -MAX_MAGNITUDE)
             high = min(float(high), family.support[1], MAX_MAGNITUDE)
@@ -91,7 +87,7 @@ class Reader:
                     return None
             except KeyError, TypeError, OverflowError:
                 return None
-            return None if known is None or (faulty and fault(x, known)) else (x, known)
+            return None if known is None or (fault and fault(x, known)) else (x, known)
 
         return check
 
@@ -120,7 +116,7 @@ class Reader:
         d = x.shape[1]
         if d > MAX_DIMENSION:
             raise ValueError(f"rows may have at most {MAX_DIMENSION} columns, not {d}")
-        family = self.family or (Normal() if d == 1 else MultivariateNormal())
+        family = self.family_for(d)
         expected = reader.dimension or family.columns or d
         if d != expected:
             raise BadRow(0, f"it has {d} column{'s' * (d != 1)}, where {expected} should be")
@@ -148,12 +144,10 @@ class Reader:
             if self.dimension not in (None, len(columns)):
                 raise BadRow(0, f"it has {len(names)} columns, where {self.dimension} should be")
         new = [name for name in names if name not in columns]
-        if new and (len(new) == len(names) or not (self.family and self.family.columns is None)):
+        extensible = self.family and self.family.ability(Extensible)
+        if new and not (extensible and (learn or len(new) < len(names))):
             first = np.isnan(x[:, names.index(new[0])]).argmin()
-            if not learn or not (self.family and self.family.columns is None):
-                raise BadRow(
-                    first, f"it has the column {new[0]!r}; the columns are {list(columns)}"
-                )
+            raise BadRow(first, f"it has the column {new[0]!r}; the columns are {list(columns)}")
         if learn:
             columns += tuple(name for name in new if not np.isnan(x[:, names.index(name)]).all())
         x = np.column_stack([x, np.full(len(x), np.nan)])
@@ -168,14 +162,6 @@ class BadRow(ValueError):
 
     def __str__(self) -> str:
         return f"row {self.index}: {self.cause}"
-
-
-def missing(rows: Rows) -> Array:
-    """The rows that say nothing: no value, or no se, exposure or trials to go with it."""
-    absent = np.isnan(rows.columns[:, 0])
-    if rows.x.ndim == 2 and absent.any():
-        absent = np.isnan(np.fmax.reduce(rows.x, axis=1))
-    return absent | np.isnan(rows.known)
 
 
 def _floats(values: Any, copy: bool = True) -> Array:
@@ -235,7 +221,7 @@ def _check(family: Family, rows: Rows, learn: bool) -> None:
     x, known, name = rows.columns, rows.each_known, type(family).__name__
     low, high = family.support
     largest = MAX_MAGNITUDE if learn else np.finfo(float).max
-    faults: list[tuple[Any, str]] = [
+    found: list[tuple[Any, str]] = [
         (~((rows.w >= 0) & (rows.w <= 1e15)), "its weight must be from 0 to 1e15, not {w}"),
         (
             (rows.known < 0) | (rows.known > MAX_MAGNITUDE),
@@ -243,7 +229,7 @@ def _check(family: Family, rows: Rows, learn: bool) -> None:
         ),
     ]
     if x.size and not max(low, -largest) <= x.min() <= x.max() <= min(high, largest):
-        faults += [
+        found += [
             (np.isinf(x), "{x} is not finite"),
             (
                 np.abs(x) > largest,
@@ -252,10 +238,10 @@ def _check(family: Family, rows: Rows, learn: bool) -> None:
             ((x < low) | (x > high), f"{{x}} is outside the support of {name}"),
         ]
     if family.discrete:
-        faults.append((x > np.floor(x), f"{{x}} is not a whole number, which {name} needs"))
+        found.append((x > np.floor(x), f"{{x}} is not a whole number, which {name} needs"))
     beside = f" with {family.known}={{known}}" if family.known else ""
-    faults.append((family.fault(rows.x, rows.known), f"{{x}} cannot occur under {name}{beside}"))
-    for bad, cause in faults:
+    found.append((faults(family, rows.x, rows.known), f"{{x}} cannot occur under {name}{beside}"))
+    for bad, cause in found:
         if np.any(bad) and len(x):
             i = np.argwhere(np.atleast_1d(bad))[0, 0]
             raise BadRow(i, cause.format(x=rows.x[i], w=rows.w[i], known=known[i]))

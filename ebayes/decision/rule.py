@@ -1,7 +1,7 @@
 """The Bayes rule against one prior."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +9,14 @@ import numpy as np
 
 from ..data import BLOCK, Array, Rows
 from ..families import Normal
+from ..inference import RowPrior
+from ..inference.likelihood import SHARP
 from ..losses import Loss, Policy
 from ..losses.base import Targeted
 from ..losses.finite import Table
 from ..prior import Prior
-from .one_row import Act, Cuts, compiled, cut_points
-from .reader import Quick, Reader, missing
-
-SHARP = 1e-6  # of its value: the scale given to an atom that one row alone suggests
+from .one_row import Act, Cuts, compiled, cut_points, one_posterior
+from .reader import Quick, Reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ class Rule:
         if row is not None:
             return self.answer(x, self.act(*row))
         reader, rows = self.reader.one(x, se=se, exposure=exposure, trials=trials)
-        return self.seen_by(reader).answer(x, self.seen_by(reader).actions(rows).tolist()[0])
+        rule = self.seen_by(reader)
+        return rule.answer(x, rule.actions(rows).tolist()[0])
 
     __call__ = predict_one
 
@@ -96,24 +97,22 @@ class Rule:
     def policy(self) -> Policy:
         return self.loss.bind(self.prior or self._alone(None))
 
+    @cached_property
+    def row_prior(self) -> RowPrior:
+        assert self.prior is not None
+        return RowPrior(self.prior, self.resolution)
+
     def posterior(self, rows: Rows) -> Array:
-        """(k, m). A missing row has the prior's weights."""
+        """(k, m)"""
         if self.prior is None:
             return np.ones((1, len(rows)))
-        family, absent = self.prior.family, missing(rows)
-        if np.any(exact := family.noiseless(rows.known)):
-            rows = Rows(rows.x, rows.w, np.where(exact, SHARP * self._known, rows.each_known))
-        if not absent.any():
-            return self.prior.posterior(rows, self.resolution)
-        posterior = np.repeat(self.prior.weights[:, None], len(rows), axis=1)
-        posterior[:, ~absent] = self.prior.posterior(rows[~absent], self.resolution)
-        return posterior
+        return self.row_prior.posterior(rows).probabilities
 
     def parts(self, rows: Rows) -> Iterator[tuple[slice | Array, Policy, Array]]:
         """The rows in groups, each with its policy and its posterior."""
         alone = np.full(len(rows), self.prior is None)
-        if self.prior is not None and self.loss.averaged and np.any(rows.known == 0):
-            alone = self.prior.family.noiseless(rows.each_known) & ~missing(rows)
+        if self.prior is not None and self.loss.averaged and self.prior.family.noiseless:
+            alone = (rows.known == 0) & ~rows.missing
         lone, size = np.flatnonzero(alone), self.loss.together
         for start in range(0, len(lone), size):
             group = lone[start : start + size]
@@ -124,20 +123,17 @@ class Rule:
             index = block if rest is None else rest[block]
             yield index, self.policy, self.posterior(rows[index])
 
-    def codes(self, rows: Rows) -> Array:
-        return self._decided(rows, False)[1]
-
     def actions(self, rows: Rows) -> Array:
-        policy, codes, _ = self._decided(rows, False)
-        return policy.decode(codes)
+        return self.assess(rows, expected=False)[0]
 
-    def assess(self, rows: Rows) -> tuple[Array, Array]:
-        policy, codes, expected = self._decided(rows, True)
-        return policy.decode(codes), expected
+    def assess(self, rows: Rows, expected: bool = True) -> tuple[Array, Array]:
+        """The actions, and their expected losses or else an empty array."""
+        policy, codes, losses = self.decided(rows, expected)
+        return policy.decode(codes), losses
 
-    def _decided(self, rows: Rows, assess: bool) -> tuple[Policy, Array, Array]:
+    def decided(self, rows: Rows, assess: bool = False) -> tuple[Policy, Array, Array]:
         """A policy that can name the codes, the codes, and if asked their expected losses."""
-        expected, codes = np.empty(len(rows)), None
+        expected, codes = np.empty(len(rows) * assess), None
         for index, policy, posterior in self.parts(rows):
             chosen = policy.choose(posterior)
             if codes is None:
@@ -165,19 +161,16 @@ class Rule:
     @cached_property
     def act(self) -> Act:
         """The action for one row that `quick` has passed."""
-        assert self.prior is not None
-        prior, policy, resolution = self.prior, self.policy, self.resolution
-
-        def general(x: Any, known: float) -> Any:
-            posterior = prior.posterior(Rows.of(np.array([x]), known), resolution)
-            return policy.decode(policy.choose(posterior)).tolist()[0]
-
-        return compiled(prior, policy, resolution, general, lambda: self.cuts)
+        return compiled(self.row_prior, self.policy, lambda: self.cuts)
 
     @cached_property
     def cuts(self) -> Cuts:
-        assert self.prior is not None
-        return cut_points(self.prior, self.policy, self.resolution)
+        return cut_points(self.row_prior, self.policy)
+
+    @cached_property
+    def posterior_one(self) -> Callable[[Array], Array]:
+        """For a checked row, as an array of its columns."""
+        return one_posterior(self.row_prior, self._known) if self.prior else lambda x: np.ones(1)
 
     def answer(self, x: Any, action: Any) -> Any:
         """An estimate of the mean goes back by name if the row came by name, else as an array."""
@@ -210,5 +203,5 @@ class Rule:
             rows = Rows.of(np.zeros(shape), self._known)
         x, known = np.nan_to_num(rows.x), np.nan_to_num(rows.each_known, nan=self._known)
         spread = SHARP * np.where(x == 0, 1, np.abs(x).clip(1e-100, 1e100))
-        theta = family.alone(Rows(x, rows.w, known), spread)
+        theta = family.alone(replace(rows, x=x, known=known), spread)
         return Prior.of(family, np.full(len(x), 1 / len(x)), theta)

@@ -82,4 +82,4 @@ def _rows(prior: Prior, x: ArrayLike, w: ArrayLike | None, known: ArrayLike | No
     given = family.default_known if known is None else known
     if given is None:
         raise ValueError(f"give the rows' {family.known} as known=")
-    return Rows(values, weights, np.broadcast_to(np.asarray(given, float), len(values)))
+    return Rows(values, w=weights, known=np.broadcast_to(np.asarray(given, float), len(values)))

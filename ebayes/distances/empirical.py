@@ -14,13 +14,12 @@ from ..families import Family
 MOST_BOXES = 2**18
 BLOCK = 2**20  # elements of working memory
 
-Cdf = Callable[[Array], Array]  # of points (m, d)
+JointCdf = Callable[[Array], Array]  # of points (m, d)
 
 
-def mixture_cdf(family: Family, weights: Array, theta: Array, rows: Rows) -> Cdf:
+def mixture_cdf(family: Family, weights: Array, theta: Array, rows: Rows) -> JointCdf:
     """Q(G), averaged over the rows' se, exposure or trials."""
-    levels, index = np.unique(rows.each_known, return_inverse=True)
-    shares = np.bincount(index, rows.w) / rows.w.sum()
+    levels, shares = rows.levels(len(rows))
 
     def cdf(x: Array) -> Array:
         points = x if family.multivariate else x[:, 0]
@@ -32,7 +31,7 @@ def mixture_cdf(family: Family, weights: Array, theta: Array, rows: Rows) -> Cdf
 class Comparison:
     """A cdf F beside the empirical cdf H of some rows. Without `shift`, it is the sup norm."""
 
-    def __init__(self, cdf: Cdf, rows: Rows, shift: bool = True) -> None:
+    def __init__(self, cdf: JointCdf, rows: Rows, shift: bool = True) -> None:
         self.cdf, self.shift, self.w = cdf, shift, rows.w / rows.w.sum()
         axes = [np.unique(column, return_inverse=True) for column in rows.columns.T]
         self.grid = [np.append(values, MAX_MAGNITUDE) for values, _ in axes]

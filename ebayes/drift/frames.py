@@ -1,42 +1,46 @@
 """Frames: fixed ways to sort rows into groups of like rows, and each group into cells."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
+from ..inference import log_joint
 from ..prior import Prior
-from .bets import GRID, bets, standard_bets
+from .bets import GRID, Design, bets, standard_bets
 
 MOST_ATOMS = 12  # the heaviest get cells of their own
-BANDS, OCTAVES = 8, 5  # of se, exposure or trials: bands an octave, and octaves each way
 UNSUITED = 0.4  # the share of the rows that must have become unlike a frame's, for a new one
 
 
-class Layout(NamedTuple):
-    """All that a frame is made from: a fit, and what the rows were like when it was made."""
+@dataclass(eq=False)
+class Frame(ABC):
+    """Made from a fit, and from what the rows were like at the time."""
 
     prior: Prior
     known: float  # the typical se, exposure or trials
     varied: bool  # are rows with another one compared too?
     present: Array  # the share of rows in which each column had a value
     surprise: Array  # several dimensions: the edges for how unlikely a row is
+    design: Design
+    joint = False  # is one bet laid on all the groups together?
 
-
-class Frame(ABC):
-    joint: bool = False  # is one bet laid on all the groups together?
-
-    def __init__(self, layout: Layout, ratios: Array, groups: int) -> None:
-        self.layout, self.groups, (self.cells, self.bets) = layout, groups, ratios.shape
-        self.nowhere = groups * self.cells  # the place of a row that has no like
+    def __post_init__(self) -> None:
+        ratios, self.groups = self._laid()
+        self.cells, self.bets = ratios.shape
+        self.nowhere = self.groups * self.cells  # the place of a row that has no like
         self.table = np.vstack([np.log(ratios.T), ratios.T, np.ones(self.cells)])
 
     def totals(self, places: Array) -> Array:
         """Σ log f and Σ f for each bet f, then the count; a column a group, if several."""
         counts = np.bincount(places.ravel(), minlength=self.nowhere + 1)[:-1]
         return self.table.dot(counts if self.groups == 1 else counts.reshape(self.groups, -1).T)
+
+    @abstractmethod
+    def _laid(self) -> tuple[Array, int]:
+        """Marks out the cells. Gives the bets (cells, bets), and the number of groups."""
 
     @abstractmethod
     def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
@@ -52,7 +56,7 @@ class Frame(ABC):
         return bool(np.count_nonzero(unlike) < UNSUITED * unlike.size)
 
     def _alike(self, rows: Rows) -> Array:
-        return np.asarray(rows.known == self.layout.known)
+        return np.asarray(rows.known == self.known)
 
 
 class Line(Frame):
@@ -62,21 +66,21 @@ class Line(Frame):
     placed by the fit's cdf at it, which takes out what differs within a band.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        prior, known, family = layout.prior, layout.known, layout.prior.family
-        edges = np.unique(family.quantile(prior.theta, special.ndtr(GRID), known))
+    def _laid(self) -> tuple[Array, int]:
+        prior, known, family, design = self.prior, self.known, self.prior.family, self.design
+        edges = np.unique(family.quantile(prior.theta, special.ndtr(design.grid), known))
         if family.discrete:
             edges = np.union1d(edges - 0.5, edges + 0.5)
         cdf = family.cdf(prior.theta, edges, known)
-        groups = 2 * BANDS * OCTAVES + 1 if layout.varied else 1
-        super().__init__(layout, bets(prior.weights, cdf, fine=not layout.varied), groups)
-        self.edges, self.levels, self.joint = edges, prior.weights @ cdf, layout.varied
+        groups = 2 * design.bands * design.octaves + 1 if self.varied else 1
+        self.edges, self.levels, self.joint = edges, prior.weights @ cdf, self.varied
         middle = np.pad(cdf, ((0, 0), (1, 1)), constant_values=(0, 1))
         middle = (middle[:, 1:] + middle[:, :-1]) / 2
         self._ranks = np.stack([prior.weights @ middle, np.abs(2 * middle - 1).min(axis=0)])
+        return bets(design, prior.weights, cdf, fine=not self.varied), groups
 
     def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
-        prior, known = self.layout.prior, self.layout.known
+        prior, known = self.prior, self.known
         if not self.joint:
             cells = self.edges.searchsorted(rows.x)
             if type(rows.known) is float and rows.known == known:
@@ -88,7 +92,8 @@ class Line(Frame):
         if prior.family.discrete:  # a point at random in the count's own step of the cdf
             below = prior.weights @ prior.family.cdf(prior.theta, rows.x - 1, each)
             level = below + np.random.default_rng(seed).random(len(rows)) * (level - below)
-        band = np.rint(BANDS * np.log2(each / known)).astype(int) + BANDS * OCTAVES
+        bands, octaves = self.design.bands, self.design.octaves
+        band = np.rint(bands * np.log2(each / known)).astype(int) + bands * octaves
         return np.where(alike, band * self.cells + self.levels.searchsorted(level), self.nowhere)
 
     def ranks(self, places: Array) -> Array:
@@ -97,8 +102,8 @@ class Line(Frame):
     def _alike(self, rows: Rows) -> Array:
         if not self.joint:
             return super()._alike(rows)
-        known = self.layout.known
-        return np.asarray((known / 2**OCTAVES <= rows.known) & (rows.known <= known * 2**OCTAVES))
+        known, reach = self.known, 2**self.design.octaves
+        return np.asarray((known / reach <= rows.known) & (rows.known <= known * reach))
 
 
 class Space(Frame):
@@ -108,35 +113,37 @@ class Space(Frame):
     than usual; each atom against the rest; and how unlikely the row is.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        prior, known = layout.prior, layout.known
+    def _laid(self) -> tuple[Array, int]:
+        prior, known = self.prior, self.known
         k, d = len(prior), prior.dimension
-        super().__init__(layout, standard_bets(), (k + 1) * d + k + 1)
+        ratios, groups = standard_bets(self.design), (k + 1) * d + k + 1
         centre, spread = (f(prior.theta, known) for f in (prior.family.centre, prior.family.spread))
         middle = prior.weights @ centre
         extent = np.sqrt(prior.weights @ (spread**2 + (centre - middle) ** 2))
         self.centre, self.gain = np.vstack([centre, middle]), 2 / np.vstack([spread, extent])
-        self.usual = layout.present > 0.5
-        firsts = np.arange(self.groups) * self.cells
+        self.usual = self.present > 0.5
+        firsts = np.arange(groups) * len(ratios)
         self.columns, self.last = firsts[: (k + 1) * d].reshape(k + 1, d), firsts[-1]
         # An atom's own rows go two standard scores above the others.
-        self.shares = firsts[(k + 1) * d : -1] + len(GRID) // 2 + np.where(np.eye(k + 1, k), 2, -2)
-        self.shares[k] = self.nowhere
+        self.middle = len(self.design.grid) // 2
+        self.shares = firsts[(k + 1) * d : -1] + self.middle + np.where(np.eye(k + 1, k), 2, -2)
+        self.shares[k] = groups * len(ratios)
+        return ratios, groups
 
     def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
-        k, d = len(self.layout.prior), len(self.usual)
+        k, d = len(self.prior), len(self.usual)
         x = rows.x[:, :d]
-        atom, surprise = _likeliest(self.layout.prior, Rows(x, rows.w, self.layout.known))
+        atom, surprise = _likeliest(self.prior, replace(rows, x=x, known=self.known))
         # Rounding at random: a value that many rows share may creep without jumping a cell.
         dither = np.random.default_rng(seed).random(len(x) * (d + 1))
-        unlikely = self.last + self.layout.surprise.searchsorted(surprise + dither[: len(x)])
+        unlikely = self.last + self.surprise.searchsorted(surprise + dither[: len(x)])
         absent = np.isnan(x)
         if ragged := absent.any() or not self.usual.all():
             odd = (absent == self.usual).any(axis=1)
             atom[odd], unlikely[odd] = k, self.nowhere
-        z = (x - self.centre.take(atom, 0)) * self.gain.take(atom, 0) + len(GRID) / 2
+        z = (x - self.centre.take(atom, 0)) * self.gain.take(atom, 0) + (self.cells - 1) / 2
         z += dither[len(x) :].reshape(z.shape)
-        cells = np.fmin(np.fmax(z, 0.0), float(len(GRID))).astype(int) + self.columns.take(atom, 0)
+        cells = np.fmin(np.fmax(z, 0.0), self.cells - 1.0).astype(int) + self.columns.take(atom, 0)
         if ragged:
             cells[absent] = self.nowhere
         places = np.concatenate([cells, self.shares.take(atom, 0), unlikely[:, None]], axis=1)
@@ -145,38 +152,33 @@ class Space(Frame):
 
     def suits(self, rows: Rows) -> bool:
         moved = _present(rows)
-        moved[: len(self.usual)] -= self.layout.present
+        moved[: len(self.usual)] -= self.present
         return bool(np.abs(moved).max() < UNSUITED) and super().suits(rows)
 
     def ranks(self, places: Array) -> Array:
-        places, weights = places[places[:, -1] < self.nowhere], self.layout.prior.weights
+        places, weights = places[places[:, -1] < self.nowhere], self.prior.weights
         cells = places % self.cells
         atom = cells[:, len(self.usual) : -1].argmax(axis=1)
-        z = (cells - len(GRID) // 2) / 2
+        z = (cells - self.middle) / 2
         within = special.ndtr(z[:, : len(self.usual)][:, self.usual].mean(axis=1))
         return np.stack([weights.cumsum()[atom] - weights[atom] * within, special.ndtr(z[:, -1])])
 
 
-def frame(layout: Layout) -> Frame:
-    return Space(layout) if layout.prior.family.multivariate else Line(layout)
-
-
-def laid_out(prior: Prior, rows: Rows) -> Layout:
+def laid_out(prior: Prior, rows: Rows) -> Frame:
     """From the best fit so far and the latest rows."""
-    heaviest = np.sort(np.argsort(-prior.weights, kind="stable")[:MOST_ATOMS])
-    weights = prior.weights[heaviest]
-    prior = Prior.of(prior.family, weights / weights.sum(), prior.theta[heaviest])
-    known = Rows(rows.x, rows.w, rows.each_known).typical_known()
+    prior = prior.only(np.sort(np.argsort(-prior.weights, kind="stable")[:MOST_ATOMS]))
+    known = replace(rows, known=rows.each_known).typical_known()
     present, edges = _present(rows), np.empty(0)
     if prior.family.multivariate:
         x = np.where(present > 0.5, rows.x, np.nan)
-        surprise = np.nan_to_num(_likeliest(prior, Rows(x, rows.w, known))[1]).clip(-1e100, 1e100)
-        surprise += np.random.default_rng(0).random(len(x))
+        surprise = np.nan_to_num(_likeliest(prior, replace(rows, x=x, known=known))[1])
+        surprise = surprise.clip(-1e100, 1e100) + np.random.default_rng(0).random(len(x))
         edges = np.quantile(surprise, special.ndtr(GRID), method="inverted_cdf")
         # Go on past the last row seen.
         slope = max(np.interp(2.25, GRID, edges) - np.interp(1.25, GRID, edges), 0.5)
-        edges += 2 * slope * np.maximum(GRID - 2.75, 0)
-    return Layout(prior, known, bool(np.any(rows.known != known)), present, edges)
+        edges += 2 * slope * np.maximum(np.subtract(GRID, 2.75), 0)
+    kind = Space if prior.family.multivariate else Line
+    return kind(prior, known, bool(np.any(rows.known != known)), present, edges, Design())
 
 
 def _present(rows: Rows) -> Array:
@@ -186,5 +188,5 @@ def _present(rows: Rows) -> Array:
 def _likeliest(prior: Prior, rows: Rows) -> tuple[Array, Array]:
     """Each row's likeliest atom, and minus the log of their joint density."""
     with np.errstate(all="ignore"):  # a wild row only has to land in some cell
-        joint = prior.family.log_kernel(prior.theta, rows) + np.log(prior.weights)[:, None]
+        joint = log_joint(prior.family.log_kernel(prior.theta, rows), prior.weights[:, None])
         return joint.argmax(axis=0), -joint.max(axis=0) - prior.family.log_base(rows)

@@ -10,7 +10,7 @@ from ..data import Rows
 from ..prior import Prior
 from .cusum import Cusum
 from .detector import TwoSample
-from .frames import frame, laid_out
+from .frames import laid_out
 
 WINDOW = 1024  # the latest rows, kept to start again from
 BIRTHS = (128, 1024, 8192)  # the ages at which a better frame is made
@@ -66,15 +66,17 @@ class Monitor(NamedTuple):
             if best is None or age < BIRTHS[0] or (cusums and age % WINDOW):
                 continue
             if not cusums or _outdated(cusums[-1], age, block):
-                layout = laid_out(best, self._last(min(WINDOW, age), rows, end))
-                cusums = (*cusums[-1:], Cusum.of(frame(layout), age))
+                frame = laid_out(best, self._last(min(WINDOW, age), rows, end))
+                cusums = (*cusums[-1:], Cusum.of(frame, age))
             elif age - cusums[-1].born >= min(cusums[-1].born, BIRTHS[-1]):
                 cusums = cusums[-1:]
         window, held = self._keeping(rows)
         return Monitor(age + len(rows) - taken, looks, cusums, window, held), len(rows), None
 
-    def recent(self) -> Rows | None:
-        return Rows.join(self.window)[-WINDOW:] if self.window else None
+    def compact(self) -> Monitor:
+        """The same whatever pieces the rows came in."""
+        window = (Rows.join(self.window)[-WINDOW:],) if self.window else ()
+        return self._replace(window=window, held=sum(map(len, window)))
 
     def widened(self, dimension: int) -> Monitor:
         return self._replace(window=tuple(piece.widened(dimension) for piece in self.window))

@@ -7,6 +7,7 @@ from river import base
 
 from ..data import Array, Rows
 from ..model import fit
+from ..state import Estimator
 from . import frames
 from .base import MixtureEstimator, Row
 from .ranking import Ranking
@@ -29,6 +30,8 @@ class MixtureAnomalyDetector(MixtureEstimator, base.AnomalyDetector):
     >>> model.score_one({"x": 0.0}) < 0.5, model.score_one({"x": 6.0}) > 0.99
     (True, True)
     """
+
+    tag = Estimator.ANOMALY_DETECTOR
 
     def _start(self) -> None:
         # Each is the learner's count after the row, its weight, and its values.
@@ -132,14 +135,14 @@ class MixtureAnomalyDetector(MixtureEstimator, base.AnomalyDetector):
 
     def _weighted(self, table: Array) -> Rows:
         family = self.learner.family
-        return Rows(table[:, 2:] if family and family.multivariate else table[:, 2], table[:, 1])
+        return Rows(table[:, 2:] if family and family.multivariate else table[:, 2], w=table[:, 1])
 
     def _table(self, rows: list[list[float]]) -> Array:
         width = 2 + (self.learner.rule.reader.dimension or 0)
         return np.array([row + [np.nan] * (width - len(row)) for row in rows]).reshape(-1, width)
 
-    def _kept(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        return {"seen": self._seen}, {"recent": self._trimmed(self._table(self._recent))}
+    def _kept(self) -> dict[str, Any]:
+        return {"seen": self._seen, "recent": self._trimmed(self._table(self._recent))}
 
-    def _resume(self, values: dict[str, Any], arrays: dict[str, Array]) -> None:
-        self._recent, self._seen = arrays["recent"].tolist(), values["seen"]
+    def _resume(self, kept: dict[str, Any]) -> None:
+        self._recent, self._seen = kept["recent"].tolist(), kept["seen"]

@@ -1,11 +1,10 @@
 """What the estimators share: one Learner, rows read by name, and the saved form."""
 
-import os
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from river.base import Estimator
+from river import base
 
 from .. import drift
 from ..data import Array, Rows
@@ -14,17 +13,26 @@ from ..families import Family, MultivariateNormal
 from ..learner import Learner
 from ..losses import ZeroOne
 from ..schedule import Schedule
-from ..state import SavedLearner, StateError, read, write
-from ..state.values import described, rebuilt
+from ..state import (
+    Estimator,
+    Format,
+    Saveable,
+    StateError,
+    described,
+    described_state,
+    rebuilt,
+    restored_state,
+)
 from ..step import Method
-from .saved import SavedEstimator
 
 Row = Mapping[Any, Any]
 
 
-class MixtureEstimator(Estimator):
+class MixtureEstimator(base.Estimator, Saveable):
     """The arguments are `Learner`'s. The default family is the normal, in any number of columns."""
 
+    format = Format.ESTIMATOR
+    tag: ClassVar[Estimator]
     _names: frozenset[Any] = frozenset()  # columns that the learner is known to have
 
     def __init__(
@@ -114,46 +122,30 @@ class MixtureEstimator(Estimator):
 
     # Saving
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON, atomically. The user's own code is not stored."""
-        write(self.saved(), path)
+    def _described(self) -> dict[str, Any]:
+        return {
+            "kind": self.tag,
+            "arguments": {name: described(getattr(self, name)) for name in self._get_params()},
+            "learner": described_state(self.learner.__getstate__()),
+            "kept": {name: described(value, {}) for name, value in self._kept().items()},
+        }
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **own: Any) -> Self:
-        """Continue as if never stopped. Pass your own `family=` or `detector=` again."""
-        return cls.restored(read(SavedEstimator, path), **own)
-
-    def saved(self) -> SavedEstimator:
-        values, arrays = self._kept()
-        for name, value in values.items():
-            try:
-                rebuilt(described(value), name)
-            except StateError:
-                raise StateError(f"only text and numbers can be saved as {name}: {value}") from None
-        return SavedEstimator(
-            kind=type(self).__name__,
-            arguments={name: described(getattr(self, name)) for name in self._get_params()},
-            learner=SavedLearner.of(self.learner.__getstate__()),
-            values={name: described(value) for name, value in values.items()},
-            arrays=arrays,
-        )
-
-    @classmethod
-    def restored(cls, saved: SavedEstimator, **own: Any) -> Self:
-        if saved.kind != cls.__name__:
-            raise StateError(f"the saved estimator is a {saved.kind}, not a {cls.__name__}")
-        rest = {name: rebuilt(v, name) for name, v in saved.arguments.items() if name not in own}
+    def _restored(cls, saved: dict[str, Any], own: dict[str, Any]) -> Self:
+        if saved["kind"] not in (cls.tag, cls.__name__):  # format 1 had a subclass's own name
+            raise StateError(f"the saved estimator is a {saved['kind']}, not a {cls.__name__}")
+        rest = {name: rebuilt(v, name) for name, v in saved["arguments"].items() if name not in own}
         model = cls(**rest, **own)
         options = {name: getattr(model.learner.options, name) for name in own if name != "loss"}
-        model.learner.__setstate__(saved.learner.restored(options))
-        model._resume({name: rebuilt(v, name) for name, v in saved.values.items()}, saved.arrays)
+        model.learner.__setstate__(restored_state(saved["learner"], options))
+        model._resume({name: rebuilt(value) for name, value in saved["kept"].items()})
         return model
 
-    def _kept(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What is kept beside the learner, as plain values and as arrays."""
-        return {}, {}
+    def _kept(self) -> dict[str, Any]:
+        """What is kept beside the learner."""
+        return {}
 
-    def _resume(self, values: dict[str, Any], arrays: dict[str, Array]) -> None:
+    def _resume(self, kept: dict[str, Any]) -> None:
         """The reverse of `_kept`."""
 
 

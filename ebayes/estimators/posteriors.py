@@ -6,6 +6,7 @@ import numpy as np
 from river import base
 
 from ..data import Rows
+from ..state import Estimator
 from . import frames
 from .base import MixtureEstimator, Row
 
@@ -35,6 +36,8 @@ class MixtureClusterer(Posteriors, base.Clusterer):
     >>> len(model.centers), model.predict_one({"x": 0.5}) == model.predict_one({"x": 8.0})
     (2, False)
     """
+
+    tag = Estimator.CLUSTERER
 
     @property
     def centers(self) -> dict[int, dict[Any, float]]:
@@ -75,6 +78,8 @@ class MixtureTransformer(Posteriors, base.Transformer):
     >>> sorted(round(p, 3) for p in model.transform_one({"x": 8.0}).values())
     [0.0, 1.0]
     """
+
+    tag = Estimator.TRANSFORMER
 
     def transform_one(self, x: Row) -> dict[str, float]:
         return dict(zip(self._features(), self._posterior(x), strict=True))

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data import MAX_MAGNITUDE, Array, Rows
 from ..fitting.geometry import Space
+from ..inference import log_density
 from ..prior import Prior
 
 PATTERNS = 64  # of missing columns, each with a ranking of its own
@@ -75,7 +76,7 @@ class Ranking:
             alone, x = np.nansum(far**2, axis=1), np.where(self.new, np.nan, x)
         rows = Rows.of(x.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), family.default_known or 1.0)
         with np.errstate(over="ignore", invalid="ignore"):
-            surprise = alone - self.prior.log_density(family.scorable(rows))
+            surprise = alone - log_density(self.prior, family.scorable(rows))
         return np.fmin(surprise, 1e300)
 
 

@@ -1,6 +1,17 @@
 """The known families F_θ that a mixture is made of."""
 
-from .base import Atom, Constraint, Family
+from .abilities import (
+    Chart,
+    Extensible,
+    Kinds,
+    Listed,
+    Restricted,
+    Vectors,
+    faults,
+    listed_atoms,
+    searched,
+)
+from .base import Atom, Constraint, Family, dimension, hellinger
 from .binomial import Binomial
 from .cauchy import Cauchy
 from .check import FamilyError, check_family

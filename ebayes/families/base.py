@@ -16,7 +16,6 @@ from . import scales
 # A kernel is written once, and runs on floats (one row) or on arrays (many) through `lib`.
 ARRAYS = SimpleNamespace(log=np.log, log1p=np.log1p, exp=np.exp, lgamma=special.gammaln)
 Kernel = Callable[[Any, Any], Any]
-View = tuple[Array, Array, Callable[[Array, Array], Array]]
 REAL, POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
 
 
@@ -41,23 +40,13 @@ class Constraint:
         return np.False_ if self.held is None else self.held[:, field]
 
 
-@dataclass(frozen=True)
-class Chart:
-    """The rows as they are fitted, and the maps to and from that form."""
-
-    rows: Rows
-    inward: Callable[[Array], Array] = np.asarray
-    outward: Callable[[Array], Array] = np.asarray
-    inward_sums: Callable[[Array], Array] = np.asarray
-    kept: Array | None = None  # the columns that are left, if some were dropped
-
-
 class Family(Settings):
     """A family of distributions F_θ.
 
     θ is an array whose last axis holds the parameters, in the order of `fields`. Leading axes
-    stack atoms and fits, and every method keeps them. A new one-dimensional family sets the class
-    variables and writes the abstract methods; the rest have general defaults.
+    stack atoms and fits, and every method keeps them. A new family sets the class variables
+    and writes the five methods of the core. The other methods follow from those, and a family may
+    give quicker or more exact ones. What only some families can do is in `abilities.py`.
     """
 
     fields: ClassVar[tuple[str, ...]]
@@ -69,12 +58,18 @@ class Family(Settings):
     multivariate: ClassVar[bool] = False  # rows are vectors
     columns: ClassVar[int | None] = 1  # None if any number will do
     known: ClassVar[str | None] = None  # the keyword of what each row brings: se, exposure, trials
+    default_known: ClassVar[float | None] = 1.0  # for a row that brings none; None if each must
+    noiseless: ClassVar[bool] = False  # a row that brings 0 reveals its θ
 
     def __eq__(self, other: object) -> bool:
         """By the settings alone, whatever has been cached beside them."""
         return type(other) is type(self) and dict(self) == dict(other)
 
-    # The distribution
+    def ability[A](self, kind: type[A]) -> A | None:
+        """This family as one of those in `abilities.py`, or None if it does not declare that."""
+        return self if isinstance(self, kind) else None
+
+    # The core
 
     @abstractmethod
     def kernel(self, lib: Any, *parameters: Any) -> Kernel:
@@ -83,6 +78,20 @@ class Family(Settings):
     @abstractmethod
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         """(..., m). It may be asked for any real x."""
+
+    @abstractmethod
+    def alone(self, rows: Rows, spread: Array) -> Array:
+        """(m, p): the atom that best explains each row; a free scale is set from `spread`."""
+
+    @abstractmethod
+    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        """(S, k, s): expected sufficient statistics at θ (S, k, p), linear in `resp` (S, k, m)."""
+
+    @abstractmethod
+    def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
+        """The M-step. An atom that a fit does not use has a count of 0."""
+
+    # The distribution
 
     def log_base(self, rows: Rows) -> Array | float:
         """The part of the log density that is the same for every θ."""
@@ -99,11 +108,6 @@ class Family(Settings):
         """`log_kernel` of k atoms for one row, without the cost of NumPy."""
         kernels = [self.kernel(math, *atom) for atom in theta.tolist()]
         return lambda x, known: [kernel(x, known) for kernel in kernels]
-
-    def relative_scorer(self, theta: Array) -> Callable[[Any, float], Array]:
-        """The same as an array, less any amount that leaves no score above 0."""
-        score = self.scorer(theta)
-        return lambda x, known: np.subtract(scores := score(x, known), max(scores))
 
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
         """(..., m): the least x with F(x) ≥ u. Several dimensions map u (m, d) to (..., m, d)."""
@@ -126,35 +130,11 @@ class Family(Settings):
         """(...) or (..., d): the median, or another point in the bulk."""
         return self.quantile(theta, np.array([0.5]), known)[..., 0]
 
-    def hellinger(self, a: Array, b: Array, known: float) -> Array:
-        """(len(a), len(b)): √(1 − ∫√(fg)), which no change of units alters."""
-        return np.sqrt(np.clip(1 - self.affinity(a, b, known), 0, 1))
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
-        """∫√(fg), here from the probabilities of cells that the atoms' quantiles mark out."""
-        both = np.concatenate([a, b])
-        cuts = np.unique(self.landmarks(both, special.ndtr(np.linspace(-3, 3, 13)), known))
-        root = np.sqrt(np.diff(self.cdf(both, cuts, known), prepend=0, append=1).clip(0))
-        return root[: len(a)] @ root[len(a) :].T
-
-    def landmarks(self, theta: Array, u: Array, known: float) -> Array:
-        """The quantiles, or points near them that are quicker to find."""
-        return self.quantile(theta, u, known)
+        """(len(a), len(b)): ∫√(fg)."""
+        return affinity_of_cells(self, a, b, known, self.quantile)
 
     # Rows
-
-    @property
-    def default_known(self) -> float | None:
-        """For a row that brings none; None if each row must."""
-        return 1.0
-
-    def fault(self, x: Any, known: Any) -> Any:
-        """Which values cannot occur, within `support`, beside that se, exposure or trials."""
-        return False
-
-    def noiseless(self, known: Any) -> Any:
-        """Which rows reveal their θ."""
-        return False
 
     def can_spike(self, x: Array) -> Array:
         """(m,): at which of these rows an atom can be as narrow as a point."""
@@ -168,21 +148,7 @@ class Family(Settings):
         """The rows on one scale, whatever their exposure or trials; NaN if a row says nothing."""
         return rows.x
 
-    def views(self, rows: Rows) -> list[View]:
-        """Several dimensions: one-dimensional views for the band.
-
-        Each is (the rows' values, how far a unit step in each column moves a value, the cdf as a
-        function of θ and x). The first are the columns themselves, each in any unit.
-        """
-        raise NotImplementedError
-
-    def view_count(self, dimension: int) -> int:
-        return 1
-
     # Atoms
-
-    def dimension(self, theta: Array) -> int:
-        return 1
 
     def atom(self, theta: Array) -> Atom:
         return Atom(**dict(zip(self.fields, theta.tolist(), strict=True)))
@@ -237,18 +203,6 @@ class Family(Settings):
         room = np.minimum(theta - low, high - theta)
         return np.where(np.isfinite(room), room, self.spread(theta, known)[:, None])
 
-    def widen(self, theta: Array, values: Array) -> Array:
-        """The atoms with further columns, which say nothing yet and lie near `values`."""
-        raise ValueError(f"{type(self).__name__} has a fixed number of columns")
-
-    def reordered(self, values: Array, order: Array) -> Array:
-        """Atoms, or their `sums`, with column `order[i]` in place i."""
-        raise ValueError(f"{type(self).__name__} has its columns in a fixed order")
-
-    def idle(self, theta: Array) -> Array | None:
-        """Which columns cannot tell the atoms apart, if any."""
-        return None
-
     def max_order(self, rows: Rows) -> int:
         """The most atoms that such rows can identify."""
         return int(np.clip(self.states(rows) // 2, 1, MAX_ORDER))
@@ -258,18 +212,6 @@ class Family(Settings):
         return 2 * MAX_ORDER
 
     # Fitting
-
-    @abstractmethod
-    def alone(self, rows: Rows, spread: Array) -> Array:
-        """(m, p): the atom that best explains each row; a free scale is set from `spread`."""
-
-    @abstractmethod
-    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        """(S, k, s): expected sufficient statistics at θ (S, k, p), linear in `resp` (S, k, m)."""
-
-    @abstractmethod
-    def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        """The M-step. An atom that a fit does not use has a count of 0."""
 
     def scales(self, theta: Array) -> Array:
         """(...): the σ that Hathaway's constraint bounds, in a `scaled` family."""
@@ -286,13 +228,29 @@ class Family(Settings):
         fixed = np.full(counts.shape, float(theta.shape[-1] - self.scaled))
         return fixed + scales.freedom(counts, constraint.c, constraint.shrink) * self.scaled
 
-    def chart(self, rows: Rows) -> Chart:
-        return Chart(self.scorable(rows))
-
 
 def parameters(theta: Array) -> list[Array]:
     """Each field as (..., 1), ready to meet a row of m values."""
     return [theta[..., i, None] for i in range(theta.shape[-1])]
+
+
+def dimension(family: Family, theta: Array) -> int:
+    return family.columns or family.centre(theta, 1.0).shape[-1]
+
+
+def hellinger(family: Family, a: Array, b: Array, known: float) -> Array:
+    """(len(a), len(b)): √(1 − ∫√(fg)), which no change of units alters."""
+    return np.sqrt(np.clip(1 - family.affinity(a, b, known), 0, 1))
+
+
+def affinity_of_cells(
+    family: Family, a: Array, b: Array, known: float, quantile: Callable[..., Array]
+) -> Array:
+    """∫√(fg) from the probabilities of the cells between the atoms' quantiles, or points near."""
+    both = np.concatenate([a, b])
+    cuts = np.unique(quantile(both, special.ndtr(np.linspace(-3, 3, 13)), known))
+    root = np.sqrt(np.diff(family.cdf(both, cuts, known), prepend=0, append=1).clip(0))
+    return root[: len(a)] @ root[len(a) :].T
 
 
 def ranks(rows: Rows) -> Array:

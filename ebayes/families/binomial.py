@@ -8,13 +8,14 @@ from scipy import special
 lazy from scipy.stats import binom
 
 from ..data import MAX_ORDER, TINY, Array, Rows
-from .base import POSITIVE, Atom, Constraint, Family, Kernel
+from .abilities import Restricted
+from .base import POSITIVE, Atom, Constraint, Kernel
 from .poisson import LEAST_COUNT
 
 NEARLY_ONE = 1 - 2.0**-50
 
 
-class Binomial(Family):
+class Binomial(Restricted):
     """X ~ Binomial(trials, p), with `trials` known: given with each row, or here for them all."""
 
     trials: int | None = Field(default=None, ge=1, le=2**53)
@@ -29,7 +30,7 @@ class Binomial(Family):
         super().__init__(**{"trials": trials})
 
     @property
-    def default_known(self) -> float | None:
+    def default_known(self) -> float | None:  # type: ignore[override]
         return None if self.trials is None else float(self.trials)
 
     def fault(self, x: Any, known: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from .base import Constraint, Family
+from .abilities import Vectors, faults, searched
+from .base import Constraint, Family, dimension, hellinger
 
 ROWS, PASSES = 2000, 30
 
@@ -50,7 +51,7 @@ class Case:
 
     def draw(self, size: int) -> Rows:
         """So many rows under each atom in turn."""
-        shape = (size, self.family.dimension(self.theta)) if self.family.multivariate else size
+        shape = (size, dimension(self.family, self.theta)) if self.family.multivariate else size
         u = np.random.default_rng(0).random(shape)
         return Rows.of(np.concatenate(self.family.quantile(self.theta, u, self.known)), self.known)
 
@@ -81,9 +82,8 @@ class Case:
             _close(family.log_density(atom, Rows.of(x, known)), np.log(slope / 2), 1e-3)
 
     def views(self) -> None:
-        if self.family.multivariate:
-            rows = self.draw(ROWS)[:ROWS]
-            for values, _, cdf in self.family.views(rows):
+        if vectors := self.family.ability(Vectors):
+            for values, _, cdf in vectors.views(self.draw(ROWS)[:ROWS]):
                 t = np.quantile(values, [0.2, 0.5, 0.8]) + 1e-9 * np.std(values)
                 _close(cdf(self.theta[:1], t)[0], (values <= t[:, None]).mean(axis=1), 0.05)
 
@@ -105,11 +105,11 @@ class Case:
             low, high
         )
         far = Rows.of(x, self.known)
-        far = far[~np.broadcast_to(self.family.fault(x, self.known), 2)]
+        far = far[~np.broadcast_to(faults(self.family, x, self.known), 2)]
         _require(np.isfinite(self.family.log_kernel(self.theta, far)).all(), "it is not finite")
 
     def distances(self) -> None:
-        distance = self.family.hellinger(self.theta, self.theta, self.known)
+        distance = hellinger(self.family, self.theta, self.theta, self.known)
         _close(distance, distance.T, 1e-6)
         _close(np.diag(distance), 0, 1e-5)
         _require((distance + np.eye(len(distance)) > 1e-3).all(), "two atoms are at distance 0")
@@ -124,7 +124,7 @@ class Case:
 
     def linear(self) -> None:
         rows = self.draw(10)
-        a, b = np.random.default_rng(0).normal(size=(2, 1, len(self.theta), len(rows)))
+        a, b = np.random.default_rng(0).random((2, 1, len(self.theta), len(rows)))
         first, second, both = (self.family.sums(self.theta[None], rows, r) for r in (a, b, a - b))
         _close(both, first - second, 1e-9, np.abs(first) + np.abs(second))
 
@@ -134,12 +134,13 @@ class Case:
         resp = 0.9 * np.repeat(np.eye(k), ROWS, axis=1) + 0.1 / k
         theta, values = self.theta, []
         for _ in range(PASSES):
-            theta = self._maximised(theta, rows, resp, 1e-3)
-            joint = family.log_density(theta, rows) + np.log(resp.mean(axis=1, keepdims=True))
-            values.append(special.logsumexp(joint, axis=0).sum())
-            resp = special.softmax(joint, axis=0)
+            theta, weights = self._maximised(theta, rows, resp, 1e-3), resp.mean(1, keepdims=True)
+            each = family.log_density(theta, rows)
+            mixed = special.logsumexp(each, axis=0, b=weights)
+            values.append(mixed.sum())
+            resp = weights * np.exp(each - mixed)
         _require(np.diff(values).min() > -1e-5, f"it fell by {-np.diff(values).min():.3g}")
-        apart = np.diag(family.hellinger(theta, self.theta, self.known)).max()
+        apart = np.diag(hellinger(family, theta, self.theta, self.known)).max()
         _require(apart < 0.2, f"it ended {apart:.2g} from the truth, in Hellinger distance")
 
     def unused(self) -> None:
@@ -150,7 +151,7 @@ class Case:
     def _maximised(self, theta: Array, rows: Rows, resp: Array, c: float) -> Array:
         floor = 1e-9 * self.family.spread(self.theta, self.known).min(axis=0)
         constraint = Constraint(np.array([c]), np.zeros(1), floor)
-        sums = self.family.sums(theta[None], rows, resp[None])
+        sums = searched(self.family, theta[None], rows, resp[None])
         return self.family.maximise(theta[None], resp.sum(axis=1)[None], sums, constraint)[0]
 
 

@@ -11,14 +11,15 @@ from scipy import special
 lazy from scipy import stats
 
 from ..data import TINY, Array, Rows
-from .base import REAL, Atom, Constraint, Family, Kernel, View, ranks, remembered
+from .abilities import Vectors, View
+from .base import REAL, Atom, Constraint, ranks, remembered
 from .multivariate_normal import MultivariateNormal
 from .normal import LOG_ROOT_2PI
 from .numerics import gaussian
 from .scales import remoteness
 
 
-class EllipticalTranslation(Family):
+class EllipticalTranslation(Vectors):
     """X = loc + Z: what `Translation` makes of a `multivariate_normal` or `multivariate_t`."""
 
     offset: tuple[float, ...]  # the centre of Z
@@ -28,7 +29,6 @@ class EllipticalTranslation(Family):
     fields: ClassVar = ("loc",)
     bounds: ClassVar = (REAL,)
     located: ClassVar = True
-    multivariate: ClassVar = True
 
     @classmethod
     def of(cls, distribution: Any) -> EllipticalTranslation:
@@ -48,9 +48,6 @@ class EllipticalTranslation(Family):
     @property
     def columns(self) -> int:  # type: ignore[override]
         return len(self.offset)
-
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        raise NotImplementedError("rows are vectors: use log_kernel")
 
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
         squares, seen = self._squares(theta, rows)
@@ -111,11 +108,8 @@ class EllipticalTranslation(Family):
     def position(self, rows: Rows) -> Array:
         if not self._heavy:
             return rows.x
-        ranked = np.column_stack([ranks(Rows(column, rows.w)) for column in rows.x.T])
+        ranked = np.column_stack([ranks(Rows(column, w=rows.w)) for column in rows.x.T])
         return np.where(np.isnan(rows.x), np.nan, ranked)
-
-    def view_count(self, dimension: int) -> int:
-        return 2 * dimension - 1
 
     def views(self, rows: Rows) -> list[View]:
         """The columns, and what is left of each after regression on those before it."""
@@ -128,9 +122,6 @@ class EllipticalTranslation(Family):
         for v in np.vstack([np.diag(np.diag(self._shape) ** -0.5), self._whiten.T[1:]]):
             views.append((rows.x[:, v != 0] @ v[v != 0], np.abs(v), partial(cdf, v)))
         return views
-
-    def dimension(self, theta: Array) -> int:
-        return self.columns
 
     def atom(self, theta: Array) -> Atom:
         if self.df is not None and self.df <= 1:
@@ -189,7 +180,7 @@ class EllipticalTranslation(Family):
 
     def _heights(self, rows: Rows) -> tuple[Array, Array]:
         """For the columns that each row has: −½ log det of their shape, and their number."""
-        origin = Rows(rows.x * 0, rows.w)
+        origin = Rows(rows.x * 0, w=rows.w)
         height = gaussian.log_kernel(np.zeros((1, self.columns)), self._shape[None], origin)[0]
         return height, (origin.x == 0).sum(axis=1)
 

@@ -1,6 +1,5 @@
 """Normal distributions in several dimensions, with missing and redundant columns."""
 
-import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -11,7 +10,8 @@ lazy from scipy.stats import multivariate_normal
 
 from ..data import TINY, Array, Rows
 from . import scales
-from .base import POSITIVE, REAL, Atom, Chart, Constraint, Family, Kernel
+from .abilities import Chart, Extensible, View
+from .base import POSITIVE, REAL, Atom, Constraint, dimension
 from .normal import LOG_ROOT_2PI
 from .numerics import covariances, gaussian
 from .numerics.gaussian import join, split
@@ -20,18 +20,13 @@ from .numerics.redundancy import independent_columns
 RANDOM_VIEWS = 4
 
 
-class MultivariateNormal(Family):
+class MultivariateNormal(Extensible):
     """X ~ N(mean, cov), in the dimension of the rows. NaN marks a missing column."""
 
     fields: ClassVar = ("mean", "cov")
     bounds: ClassVar = (REAL, POSITIVE)
     located: ClassVar = True
     scaled: ClassVar = True
-    multivariate: ClassVar = True
-    columns: ClassVar = None
-
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        raise NotImplementedError("rows are vectors: use log_kernel")
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         atoms = zip(*split(theta.reshape(-1, theta.shape[-1])), strict=True)
@@ -80,7 +75,7 @@ class MultivariateNormal(Family):
     def view_count(self, dimension: int) -> int:
         return len(_directions(dimension))
 
-    def views(self, rows: Rows) -> list[tuple[Array, Array, Callable[[Array, Array], Array]]]:
+    def views(self, rows: Rows) -> list[View]:
         def cdf(direction: Array, theta: Array, t: Array) -> Array:
             mean, cov = split(theta)
             sd = np.sqrt(cov @ direction @ direction)
@@ -95,9 +90,6 @@ class MultivariateNormal(Family):
             values[(directions != 0) @ missing.T] = np.nan
         return [(t, np.abs(v), partial(cdf, v)) for t, v in zip(values, directions, strict=True)]
 
-    def dimension(self, theta: Array) -> int:
-        return math.isqrt(theta.shape[-1])
-
     def atom(self, theta: Array) -> Atom:
         mean, cov = split(theta)
         return Atom(mean=mean, cov=cov)
@@ -105,11 +97,8 @@ class MultivariateNormal(Family):
     def pack(self, **fields: Any) -> Array:
         if set(fields) != set(self.fields):
             raise ValueError(f"MultivariateNormal atoms take {self.fields}, not {tuple(fields)}")
-        mean, cov = (
-            np.atleast_2d(np.asarray(fields["mean"], float)),
-            np.asarray(fields["cov"], float),
-        )
-        k, d = mean.shape
+        mean = np.atleast_2d(np.asarray(fields["mean"], float))
+        cov, (k, d) = np.asarray(fields["cov"], float), mean.shape
         if cov.shape not in ((d, d), (k, d, d)):
             raise ValueError(f"cov must have shape {(k, d, d)} or {(d, d)}, not {cov.shape}")
         theta = join(mean, np.broadcast_to(cov, (k, d, d)))
@@ -146,9 +135,8 @@ class MultivariateNormal(Family):
         first, second = split(values)
         return join(first[..., order], second[..., order, :][..., order])
 
-    def idle(self, theta: Array) -> Array | None:
-        idle = gaussian.idle(*split(theta))
-        return idle if idle.any() else None
+    def idle(self, theta: Array) -> Array:
+        return gaussian.idle(*split(theta))
 
     def alone(self, rows: Rows, spread: Array) -> Array:
         return join(rows.x, spread[..., None] ** 2 * np.eye(rows.x.shape[1]))
@@ -178,7 +166,7 @@ class MultivariateNormal(Family):
         return covariances.log_prior(split(theta)[1], counts, constraint.c, constraint.shrink)
 
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
-        d = self.dimension(theta)
+        d = dimension(self, theta)
         shrink = covariances.pseudo_rows(constraint.shrink, d)
         return d + d * (d + 1) / 2 * scales.freedom(counts, constraint.c, shrink)
 

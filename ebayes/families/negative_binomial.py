@@ -7,11 +7,12 @@ from scipy import special
 lazy from scipy.stats import nbinom
 
 from ..data import TINY, Array, Rows
-from .base import POSITIVE, Constraint, Family, Kernel, parameters, remembered
+from .base import POSITIVE, Constraint, Family, Kernel, affinity_of_cells, parameters, remembered
 from .poisson import LEAST_COUNT
 
 # The size has no sufficient statistic, so the likelihood is kept at each of a grid of sizes. It is
 # so smooth in log size that a polynomial through the best nine finds the maximum between them.
+# The grid defines the statistics, which a state may hold: a change to it needs a migration.
 STEP, AROUND = 0.5, np.arange(-4, 5)
 SIZES = np.exp(np.arange(-10, 26, STEP))
 POLYNOMIAL = np.linalg.inv(np.vander(AROUND, increasing=True)).T
@@ -53,7 +54,10 @@ class NegativeBinomial(Family):
             return super().quantile(theta, u, known)
         return nbinom.ppf(u, size, size / (size + mean))
 
-    def landmarks(self, theta: Array, u: Array, known: float) -> Array:
+    def affinity(self, a: Array, b: Array, known: float) -> Array:
+        return affinity_of_cells(self, a, b, known, self._near_quantile)
+
+    def _near_quantile(self, theta: Array, u: Array, known: float) -> Array:
         mean, size = parameters(theta)
         scale = 1 + mean / size  # of the gamma with the same mean and variance
         root = np.sqrt(scale / mean) / 3  # Wilson and Hilferty's cube root
@@ -90,7 +94,7 @@ class NegativeBinomial(Family):
         for _ in range(2):
             powers = t[..., None] ** POWERS
             bend = np.minimum(np.vecdot(curve, powers[..., :-1]), -TINY)
-            t = np.minimum(np.maximum(t - np.vecdot(slope, powers) / bend, -1), 1)
+            t = (t - np.vecdot(slope, powers) / bend).clip(-1, 1)
         return np.concatenate([mean, SIZES[best] * np.exp(STEP * t[..., None])], axis=-1)
 
 

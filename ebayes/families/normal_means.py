@@ -1,5 +1,6 @@
 """Noisy measurements of an unknown mean, each with its own standard error."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,13 +21,11 @@ class NormalMeans(Family):
     bounds: ClassVar = (REAL,)
     located: ClassVar = True
     known: ClassVar = "se"
+    noiseless: ClassVar = True
 
     @property
-    def default_known(self) -> float:
+    def default_known(self) -> float:  # type: ignore[override]
         return self.se
-
-    def noiseless(self, known: Any) -> Any:
-        return known == 0
 
     def kernel(self, lib: Any, *parameters: Any) -> Kernel:
         (mean,) = parameters
@@ -56,7 +55,7 @@ class NormalMeans(Family):
         if se.all():
             return rows
         least = se[se > 0].min() if se.any() else self.se
-        return Rows(rows.x, rows.w, np.maximum(se, least))
+        return replace(rows, known=np.maximum(se, least))
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         precise = resp / np.square(rows.known)

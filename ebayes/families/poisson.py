@@ -6,12 +6,13 @@ import numpy as np
 from scipy import special
 
 from ..data import TINY, Array, Rows
-from .base import POSITIVE, Atom, Constraint, Family, Kernel
+from .abilities import Restricted
+from .base import POSITIVE, Atom, Constraint, Kernel
 
 LEAST_COUNT = 1e-9  # keeps the logarithm of a rate finite
 
 
-class Poisson(Family):
+class Poisson(Restricted):
     """X ~ Poisson(rate × exposure). The exposure is 1 unless a row gives its own."""
 
     fields: ClassVar = ("rate",)

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 lazy from scipy import stats
 
-from ..data import EPSILON, TINY, Array, Rows
-from .base import REAL, Atom, Constraint, Family, Kernel, ranks, remembered
+from ..data import EPSILON, TINY, Array, Rows, midpoints
+from .abilities import Searching
+from .base import REAL, Atom, Constraint, Kernel, affinity_of_cells, ranks, remembered
 from .composites.product import Product
 from .elliptical import EllipticalTranslation
 from .numerics import swaps
@@ -17,10 +18,10 @@ from .scales import remoteness
 
 LADDER = np.outer([1, 1 / 4, 1 / 16, 1 / 64], [-1, 1]).ravel()  # of moves, in spreads
 HALF = 0.499999  # so that rounding never decides between the two middle rows
-SHARES = (np.arange(256) + 0.5) / 256
+SHARES = midpoints(256)
 
 
-class Translation(Family):
+class Translation(Searching):
     """X = loc + Z, where Z has the given frozen scipy distribution.
 
     A discrete distribution moves by whole numbers. For several dimensions give a list of
@@ -66,8 +67,11 @@ class Translation(Family):
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
         return theta + self._noise.ppf(u)
 
-    def landmarks(self, theta: Array, u: Array, known: float) -> Array:
-        return theta + self._quantiles[(u * len(SHARES)).astype(int)]
+    def affinity(self, a: Array, b: Array, known: float) -> Array:
+        def tabled(theta: Array, u: Array, known: float) -> Array:
+            return theta + self._quantiles[(u * len(SHARES)).astype(int)]
+
+        return affinity_of_cells(self, a, b, known, tabled)
 
     def spread(self, theta: Array, known: float) -> Array:
         return np.full(theta.shape[:-1], self._noise.spread)
@@ -105,9 +109,10 @@ class Translation(Family):
         return self._whole(rows.x[:, None] - self._noise.median)
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        """Each atom's count times its move, which is searched for: the density may be anything."""
-        if swaps.is_difference(resp):  # to first order the move is linear, where it is smooth
-            return self._scoring(theta, rows.x, resp)[..., None] * (not self._noise.bounded)
+        """Each atom's count times its move by Fisher scoring, where the density is smooth."""
+        return self._scoring(theta, rows.x, resp)[..., None] * (not self._noise.bounded)
+
+    def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
         counts = resp.sum(axis=-1)
         used, loc = counts > 0, theta[..., 0].copy()
         loc[used] = self._maximised(loc[used], rows, resp[used], counts[used])
@@ -140,7 +145,8 @@ class Translation(Family):
             attempt(far, to[far])
         if self.discrete or self._edge is not None:
             return loc
-        move = np.clip(self._scoring(loc[:, None], rows.x, resp) / counts, *self._longest)
+        longest = 2 * noise.spread
+        move = np.clip(self._scoring(loc[:, None], rows.x, resp) / counts, -longest, longest)
         atoms = np.arange(len(loc))
         for fraction in (1, 0.3, 0.05):
             atoms = atoms[np.abs(fraction * move[atoms]) > 1e-7 * noise.spread]
@@ -193,10 +199,6 @@ class Translation(Family):
     @cached_property
     def _mean(self) -> float:
         return float(self._noise.distribution.mean())
-
-    @cached_property
-    def _longest(self) -> tuple[float, float]:
-        return -2 * self._noise.spread, 2 * self._noise.spread
 
     @cached_property
     def _ladder(self) -> Array:

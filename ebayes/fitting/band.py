@@ -1,21 +1,17 @@
 """The band around the empirical cdf, and the fit that lies deepest in it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..data import TINY, Array, Rows
-from ..families import Family
-from ..summary import Empirical
-from ..summary.empirical import Histogram
+from ..data import TINY, Array, Cdf, Rows
+from ..families import Family, Vectors
+from ..summary import Empirical, Histogram
 from .em import Problem
 
 POINTS = 64  # checked in each view of a sample
 NUDGE = 3e-3  # for slopes; far from 0, a smaller one would be lost to rounding
-LEVELS = 24  # of se, exposure or trials that stand for those of the rows
-
-Cdf = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -27,20 +23,14 @@ class Band:
     signs: Array  # scaled by the share of the rows that the view covers
 
     @classmethod
-    def around(cls, family: Family, rows: Rows, empirical: Empirical, width: Array | float) -> Band:
-        """`rows` are the empirical's rows as they are fitted, and `width` is their resolution."""
-        n = rows.w.sum() + empirical.spikes.w.sum()
-        if family.multivariate:
-            parts = [
-                (_picked(t, rows.w), float(v @ width), cdf) for t, v, cdf in family.views(rows)
-            ]
+    def around(cls, family: Family, rows: Rows, empirical: Empirical, width: Any) -> Band:
+        """`rows` are the summary's rows as they are fitted, and `width` is their resolution."""
+        n, histogram = rows.w.sum() + empirical.spikes.w.sum(), empirical.histogram
+        if vectors := family.ability(Vectors):
+            parts = [(_picked(t, rows.w), v @ width, cdf) for t, v, cdf in vectors.views(rows)]
         else:
-            edges = (
-                _picked(rows.x, rows.w)
-                if empirical.histogram is None
-                else _edges(empirical.histogram)
-            )
-            parts = [(edges, 0.5 if family.discrete else float(width) / 2, _mean_cdf(family, rows))]
+            edges = _picked(rows.x, rows.w) if histogram is None else _edges(histogram)
+            parts = [(edges, 0.5 if family.discrete else width / 2, rows.mean_cdf(family.cdf))]
         views, heights, signs = [], [], []
         for (low, high, before, after), half, cdf in parts:
             if len(low):
@@ -96,16 +86,10 @@ def nearest(
         new_cdfs = band.cdfs(new_theta)
         new = band.excess(new_weights, new_cdfs).clip(0)
         scales = family.scales(new_theta) if p and family.scaled else np.ones(1)
-        if ((new / worst) ** 8).sum() < ((excess / worst) ** 8).sum() and (
-            scales.min() >= c * scales.max()
-        ):
-            weights, theta, cdfs, excess, damping = (
-                new_weights,
-                new_theta,
-                new_cdfs,
-                new,
-                damping / 3,
-            )
+        nearer = ((new / worst) ** 8).sum() < ((excess / worst) ** 8).sum()
+        if nearer and scales.min() >= c * scales.max():
+            weights, theta, cdfs, excess = new_weights, new_theta, new_cdfs, new
+            damping /= 3
         else:
             damping *= 10
     return weights, theta
@@ -125,27 +109,5 @@ def _picked(values: Array, w: Array) -> tuple[Array, Array, Array, Array]:
     if len(values) > POINTS:
         index = mass[1:].searchsorted((np.arange(POINTS) + 0.49) / POINTS * mass[-1])
         points = np.append(values[index], values[-1])
-    return (
-        points,
-        points,
-        mass[values.searchsorted(points)],
-        mass[values.searchsorted(points, "right")],
-    )
-
-
-def _mean_cdf(family: Family, rows: Rows) -> Cdf:
-    """The average of the rows' cdfs, which differ by their se, exposure or trials."""
-    if not np.ptp(rows.known):
-        return lambda theta, x: family.cdf(theta, x, float(rows.each_known[0]))
-    levels, index = np.unique(rows.known, return_inverse=True)
-    count: Array = np.bincount(index, rows.w)
-    if len(levels) > LEVELS:
-        middles = (np.arange(LEVELS) + 0.5) / LEVELS * count.sum()
-        levels, count = levels[np.searchsorted(np.cumsum(count), middles)], np.ones(LEVELS)
-    shares = count / count.sum()
-
-    def cdf(theta: Array, x: Array) -> Array:
-        each = family.cdf(theta, np.repeat(x, len(levels)), np.tile(levels, len(x)))
-        return each.reshape(*each.shape[:-1], len(x), -1) @ shares
-
-    return cdf
+    before, after = (mass[values.searchsorted(points, side)] for side in ("left", "right"))
+    return points, points, before, after

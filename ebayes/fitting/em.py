@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ..data import TINY, Array, Rows
-from ..families import Constraint, Family
-from ..prior import log_interval, normalise
+from ..families import Constraint, Family, searched
+from ..inference import Posterior, log_interval
 
 # Gauss–Legendre points across a rounding interval.
 OFFSETS, SHARES = np.array([-1, 0, 1]) * np.sqrt(0.15), np.array([5, 8, 5]) / 18
+type Member = tuple[Array, Array]  # weights and atoms
 FAR = 1e3  # times the range of the rows
 LEAST_COUNT = 1e-9  # of the lightest row; an atom that holds less is dropped
 
@@ -39,8 +40,7 @@ class Problem:
         start = np.maximum(rows.x - self.resolution / 2, low)
         width = np.minimum(rows.x + self.resolution / 2, high) - start
         x = start + width * (0.5 + OFFSETS[:, None])
-        known = np.tile(rows.known, 3) if isinstance(rows.known, np.ndarray) else rows.known
-        return Rows(x.ravel(), np.outer(SHARES, rows.w).ravel(), known)
+        return replace(Rows.join([rows] * 3), x=x.ravel(), w=np.outer(SHARES, rows.w).ravel())
 
     @cached_property
     def least_count(self) -> float:
@@ -66,10 +66,19 @@ class Problem:
             np.copyto(theta[..., : self.fixed, :], self.pins, where=~np.isnan(self.pins))
         return theta
 
-    def log_likelihoods(self, theta: Array) -> Array:
-        """(k, rows), on the scale of an E-step's `log_mix`."""
-        alone = Fits(np.ones((len(theta), 1)), theta[:, None], np.ones(1), np.zeros(1))
-        return _responsibilities(self, alone, None)[1]
+    def log_likelihoods(self, theta: Array) -> tuple[Array, Array | None]:
+        """(..., k, rows), and for intervals how each row is shared among its nodes."""
+        log = self.family.log_kernel(theta, self.nodes)
+        if not self.resolution:
+            return log, None
+        log += self.family.log_base(self.nodes)
+        within = Posterior(log.reshape(*log.shape[:-1], 3, -1), SHARES[:, None])
+        log = log_interval(self.family, theta, self.rows, self.resolution, within.log_marginal)
+        return log, within.probabilities
+
+    def log_density(self, log_mix: Array) -> Array:
+        """Of the rows, from an E-step's `log_mix`."""
+        return log_mix if self.resolution else log_mix + self.family.log_base(self.rows)
 
     def by_row(self, resp: Array) -> Array:
         """Responsibilities summed over each row's nodes."""
@@ -85,6 +94,11 @@ class Fits:
     c: Array  # (S,)
     shrink: Array  # (S,)
 
+    @classmethod
+    def of(cls, weights: Array, theta: Array, c: float = 1.0, shrink: float = 0.0) -> Fits:
+        """A stack of one."""
+        return cls(weights[None], theta[None], np.array([c]), np.array([shrink]))
+
     @property
     def order(self) -> Array:
         return (self.weights > 0).sum(axis=1)
@@ -95,7 +109,7 @@ class Fits:
     def __getitem__(self, index: Array | Sequence[int]) -> Fits:
         return Fits(self.weights[index], self.theta[index], self.c[index], self.shrink[index])
 
-    def member(self, s: int) -> tuple[Array, Array]:
+    def member(self, s: int) -> Member:
         """The weights and atoms of one fit."""
         used = self.weights[s] > 0
         return self.weights[s, used], self.theta[s, used]
@@ -138,7 +152,8 @@ class EStep:
 
 def expect(problem: Problem, fits: Fits, w: Array | None = None) -> EStep:
     """The E-step. `w` (S, rows) gives each fit row weights of its own."""
-    resp, log_mix = _responsibilities(problem, fits, w)
+    resp, posterior = _responsibilities(problem, fits, w)
+    log_mix = posterior.log_marginal
     value = np.vecdot(log_mix, problem.rows.w if w is None else w)
     if fits.shrink.any():
         constraint = Constraint(fits.c, fits.shrink, problem.floor)
@@ -151,7 +166,7 @@ def expect(problem: Problem, fits: Fits, w: Array | None = None) -> EStep:
 
 def maximise(problem: Problem, fits: Fits, resp: Array) -> Fits:
     """The M-step."""
-    counts, sums = resp.sum(axis=2), problem.family.sums(fits.theta, problem.nodes, resp)
+    counts, sums = resp.sum(axis=2), searched(problem.family, fits.theta, problem.nodes, resp)
     if problem.correction is not None:
         counts, sums = counts + problem.correction[0], sums + problem.correction[1]
     used = (fits.weights > 0) & (counts >= np.minimum(problem.least_count, counts.max(1)[:, None]))
@@ -179,7 +194,7 @@ def run_em(
     Each cycle is SQUAREM (Varadhan and Roland, 2008), applied to the responsibilities rather than
     to θ: they are free of units and of the family, and the M-step keeps every result feasible.
     """
-    if problem.origin is None:
+    if problem.origin is None or not cycles:
         return _accelerated(problem, at, cycles, tolerance, w)
     # A leap magnifies the rounding of θ, so it is taken about the rows' own origin.
     rows, fits = problem.rows, at.fits
@@ -229,19 +244,14 @@ def constrained(fits: Fits, c: float, shrink: float) -> Fits:
     return replace(fits, c=np.full(len(fits), c), shrink=np.full(len(fits), shrink))
 
 
-def _responsibilities(problem: Problem, fits: Fits, w: Array | None) -> tuple[Array, Array]:
-    family, rows = problem.family, problem.rows
-    joint = family.log_kernel(fits.theta, problem.nodes)
-    if problem.resolution:
-        joint += family.log_base(problem.nodes)
-        within = joint.reshape(*joint.shape[:2], 3, -1) + np.log(SHARES)[:, None]
-        joint = log_interval(family, fits.theta, rows, problem.resolution, normalise(within))
-    joint += np.where(fits.weights > 0, np.log(fits.weights + 1e-300), -1e300)[..., None]
-    log_mix = normalise(joint)
-    joint *= rows.w if w is None else w[:, None]
-    if problem.resolution:
-        joint = (within * joint[:, :, None]).reshape(*joint.shape[:2], -1)
-    return joint, log_mix
+def _responsibilities(problem: Problem, fits: Fits, w: Array | None) -> tuple[Array, Posterior]:
+    log, within = problem.log_likelihoods(fits.theta)
+    posterior = Posterior(log, fits.weights[..., None])
+    resp = posterior.probabilities
+    resp *= problem.rows.w if w is None else w[:, None]
+    if within is not None:
+        resp = (within * resp[:, :, None]).reshape(*resp.shape[:2], -1)
+    return resp, posterior
 
 
 def _raised(weights: Array, least: float) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data import Array, Rows
+from ..data import Array, Rows, midpoints
 
 SAMPLE = 1024  # unlabelled rows that the experts are fitted to
 DONORS = 256  # rows that lend their values to those with gaps
@@ -56,7 +56,7 @@ def sampled(rows: Rows, rng: np.random.Generator) -> Array:
     """Rows of equal weight in random order, by systematic sampling."""
     mass = np.cumsum(rows.w)
     size = int(min(SAMPLE, max(len(rows), mass[-1])))
-    chosen = np.searchsorted(mass, (np.arange(size) + 0.5) / size * mass[-1])
+    chosen = np.searchsorted(mass, midpoints(size) * mass[-1])
     return rows.columns[rng.permutation(chosen)]
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import TINY, Array, Rows
-from ..prior import overlap
+from ..inference import overlap
 from ..summary.valleys import valleys
 from .em import EStep, Fits, Problem, expect, maximise
 
@@ -64,7 +64,7 @@ def single(problem: Problem, c: float, shrink: float) -> Allocation:
     theta = problem.pinned(theta.repeat(k, axis=0))
     if k == 1:
         return Allocation(theta, nodes.w[None], c, shrink)
-    fits = Fits(np.full((1, k), 1 / k), theta[None], np.array([c]), np.zeros(1))
+    fits = Fits.of(np.full(k, 1 / k), theta, c)
     return Allocation(theta, expect(problem, fits).resp[0], c, shrink)
 
 
@@ -210,7 +210,7 @@ class Neighbours:
         """Add an atom at the place, among some ill-fitted rows, where it gains most."""
         (theta, resp, c, shrink), problem = self.allocation, self.problem
         family, rows = problem.family, problem.rows
-        fit = self.log_mix if problem.resolution else self.log_mix + family.log_base(rows)
+        fit = problem.log_density(self.log_mix)
         worst = np.argsort(_rounded(fit - fit.max()), kind="stable")
         ranks = (len(rows) ** self.rng.random(SITES)).astype(int) - 1
         sites = worst[sorted({0, *ranks.tolist()})]
@@ -218,7 +218,7 @@ class Neighbours:
         place, known = rows[sites], rows.typical_known()
         if family.multivariate:
             x = np.where(np.isnan(place.x), family.centre(near, known), place.x)
-            place = Rows(x, place.w, place.known)
+            place = replace(place, x=x)
         new = family.alone(place, family.spread(near, known) * (1 if c == 1 else 0.7))
         ratio = np.exp(np.clip(family.log_density(new, rows) - fit, -30, 300))
         weight = np.full((len(new), 1), 0.05)

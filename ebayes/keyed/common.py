@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import TINY, Array, Rows
-from ..decision import Rule, missing
+from ..decision import Rule
+from ..inference import Posterior
 from ..prior import Prior
 from .groups import split
 from .likeness import FEATURES, RankScores, correlations, standard_error
@@ -80,7 +81,7 @@ class Common:
 
     def follow(self, beliefs: Array, group: Array, rank: Array, rows: Rows) -> Forecasts:
         """Move `beliefs` by the rows. `rank` counts those that each row's key has learnt before."""
-        odd = missing(rows) | self.prior.family.noiseless(rows.known)
+        odd = rows.missing | (self.prior.family.noiseless & (rows.known == 0))
         explained, tests = ~odd, np.zeros((len(rows), len(self.fresh) - len(self.copies)))
         if not odd.all():
             usual = np.flatnonzero(~odd)
@@ -95,33 +96,33 @@ class Common:
             before[index] = sums[group[index]]
             moving = index[learnt[index]]
             sums[group[moving]] += tests[moving]
-        served = (explained | missing(rows)) & ~self._refutes(before, rank)
+        served = (explained | rows.missing) & ~self._refutes(before, rank)
         return Forecasts(posterior, served, self._refutes(before + tests, rank + 1))
 
     def weigh(
         self, beliefs: Array, group: Array, rounds: list[Array], rows: Rows, w: Array
     ) -> tuple[Array, Array]:
-        """Each row's posterior, and its density under its key's belief over that under none.
+        """Each row's posterior, with its key's belief as the row's prior, and its log marginal.
 
         One round holds at most one row of each key that has any weight.
         """
-        mass = self._mass(beliefs)
-        like = (self.rule.posterior(rows).T / self.copies.weights).reshape(-1, *mass.shape[1:])
-        posterior, ratio = np.empty(like.shape), np.empty(len(rows))
+        mass, log = self._mass(beliefs), self.rule.row_prior.log_likelihoods(rows)
+        posteriors, marginals = np.empty(log.shape), np.empty(len(rows))
         for index in rounds:
-            held, each, weight = mass[group[index]], like[index], w[index, None, None]
-            joint, totals = held * each, held.sum(axis=2, keepdims=True)
-            density = joint.sum(axis=(1, 2), keepdims=True)
-            posterior[index] = joint = joint / density
-            ratio[index] = (density / totals.sum(axis=1, keepdims=True))[:, 0, 0]
-            claim = joint.sum(axis=2, keepdims=True)
+            held, weight = mass[group[index]], w[index, None, None]
+            totals = held.sum(axis=2, keepdims=True)
+            shares = totals / (whole := totals.sum(axis=1, keepdims=True))
+            posterior = Posterior(log[:, index], (held / whole).reshape(len(index), -1).T)
+            posteriors[:, index], marginals[index] = posterior.probabilities, posterior.log_marginal
+            claim = posterior.probabilities.T.reshape(held.shape).sum(axis=2, keepdims=True)
             if self.tau:  # the row is this atom's with probability `claim`, else it says nothing
-                factor = np.maximum(1 - claim, 0) + each * (totals / density)
+                ratio = np.exp(log[:, index] - marginals[index]).T.reshape(held.shape)
+                factor = np.maximum(1 - claim, 0) + ratio * shares
                 held = held * (factor / factor.max(axis=2, keepdims=True)) ** weight + TINY
             held *= (totals + weight * claim) / held.sum(axis=2, keepdims=True)
             moving = weight[:, 0, 0] > 0
             mass[group[index[moving]]] = held[moving]
-        return posterior.reshape(len(rows), -1).T, ratio
+        return posteriors, marginals
 
     def _mass(self, beliefs: Array) -> Array:
         """(keys, atoms, copies), as a view."""
@@ -177,9 +178,7 @@ def _public(rule: Rule, rows: Rows, group: Array, presumed: bool) -> Rule:
     doubt = (-1 if presumed else 1) / np.sqrt(posterior.sum(axis=1) + TINY)
     private = correlations(posterior.T, group) + doubt > PRIVATE
     kept = ~private | (prior.weights >= min(MINOR, prior.weights.max()))
-    weights, ids = prior.weights[kept], np.array(prior.ids)[kept]
-    public = Prior.of(prior.family, weights / weights.sum(), prior.theta[kept], ids)
-    return replace(rule, prior=public)
+    return replace(rule, prior=prior.only(kept))
 
 
 def _tuned(common: Common, rows: Rows, group: Array) -> Common:
@@ -189,8 +188,8 @@ def _tuned(common: Common, rows: Rows, group: Array) -> Common:
     w = common.rank_scores.measure(rows, np.zeros(len(rows)))[0] * np.minimum(rows.w, 1)
 
     def score(model: Common) -> float:
-        ratio = model.weigh(np.tile(model.fresh, (len(sizes), 1)), group, rounds, rows, w)[1]
-        return float((np.log(ratio) + model.copies.log_density(rows))[w > 0].sum())
+        beliefs = np.tile(model.fresh, (len(sizes), 1))
+        return float(model.weigh(beliefs, group, rounds, rows, w)[1][w > 0].sum())
 
     # A loss that names atoms has no use for copies of them.
     shifts = common.base.loss.averaged and common.prior.dimension <= MOST_COLUMNS

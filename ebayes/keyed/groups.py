@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Array, Rows
+from ..data import Array
 
 
 def plain(key: Any) -> Hashable:
@@ -60,17 +60,3 @@ def split(labels: Array) -> list[Array]:
         return [np.zeros(1, int)] * len(labels)
     order = labels.argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-
-
-def packed(rows: Rows) -> Array:
-    """(m, d + 2): the values, the weight, and the se, exposure or trials."""
-    table = np.empty((len(rows), rows.columns.shape[1] + 2))
-    table[:, :-2], table[:, -2], table[:, -1] = rows.columns, rows.w, rows.known
-    return table
-
-
-def unpacked(data: bytes, dimension: int, vectors: bool) -> Rows:
-    table = np.frombuffer(data).reshape(-1, dimension + 2)
-    x, known = table[:, :-2] if vectors else table[:, 0], table[:, -1]
-    same = len(known) and (known == known[0]).all()
-    return Rows(x.copy(), table[:, -2].copy(), float(known[0]) if same else known.copy())

@@ -1,8 +1,7 @@
 """The public face of many keys."""
 
-import os
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,17 +10,17 @@ from ..decision import Reader
 from ..learner import Learner
 from ..model import Options
 from ..prior import Prior
-from ..state import files
+from ..state import Format, Saveable
 from .common import MOST_ROWS
 from .groups import numbered, plain
-from .saved import SavedKeyed
+from .saved import described_store, restored_store
 from .shared import Shared
 from .store import NEW, Answers, Store
 
 ONE = np.zeros(1, int)
 
 
-class Keyed:
+class Keyed(Saveable):
     """One learner a key, each with the settings of `learner`, which is itself left as it is.
 
     Where the keys have proved alike, a new key starts from what they have in common. If `learner`
@@ -33,6 +32,8 @@ class Keyed:
     >>> len(keyed), round(keyed.predict_one("new", 4.5))
     (300, 6)
     """
+
+    format = Format.KEYED
 
     def __init__(self, learner: Learner | None = None) -> None:
         learner = Learner() if learner is None else learner
@@ -139,26 +140,14 @@ class Keyed:
 
     # Saving
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON, atomically. The user's own code is not stored."""
-        files.write(SavedKeyed.of(self._store), path)
+    def _described(self) -> dict[str, Any]:
+        return described_store(self._store)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **own: Any) -> Keyed:
-        """Continue as if never stopped. Pass your own `loss=`, `family=` or `schedule=` again."""
-        return cls.restored(files.read(SavedKeyed, path).restored(own))
-
-    @classmethod
-    def restored(cls, store: Store) -> Keyed:
+    def _restored(cls, saved: dict[str, Any], own: dict[str, Any]) -> Self:
         keyed = object.__new__(cls)
-        keyed.__setstate__(store)
+        keyed._store = restored_store(saved, own)
         return keyed
-
-    def __getstate__(self) -> Store:
-        return self._store
-
-    def __setstate__(self, store: Store) -> None:
-        self._store = store
 
     def _one(self, key: Any, x: Any, w: Any, known: dict[str, Any], act: bool) -> Any:
         store, key = self._store, plain(key)

@@ -1,104 +1,69 @@
 """What a saved Keyed holds. A young key is only its rows: its belief follows from them."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from ..decision import Rule
 from ..learner import Learner
 from ..methods import Hathaway
-from ..state import SavedLearner, StateError
-from ..state.files import Saved
-from ..state.parts import SavedPrior
-from ..state.schema import restored_options
-from ..state.values import Floats, described, rebuilt
-from .common import Common
+from ..state import described, described_state, rebuilt, restored_options, restored_state
+from . import young
+from .common import MOST_ROWS, Common
 from .shared import Shared
 from .store import Store
 from .young import FirstRows
 
-
-class SavedCommon(Saved):
-    prior: SavedPrior
-    resolution: float
-    reference: Floats
-    known: float
-    correlation: float
-    horizon: float
-    alpha: float
-    tau: float
-
-    @classmethod
-    def of(cls, common: Common) -> SavedCommon:
-        plain = {name: getattr(common, name) for name in list(cls.model_fields)[2:]}
-        return cls(prior=SavedPrior.of(common.prior), resolution=common.base.resolution, **plain)
-
-    def restored(self, shared: Rule) -> Common:
-        assert shared.reader.family is not None
-        plain = dict(self)
-        prior = plain.pop("prior").restored(shared.reader.family)
-        rule = Rule(prior, shared.loss, shared.reader, plain.pop("resolution"))
-        plain["tau"] *= shared.loss.averaged  # the loss may be another
-        return Common(rule, **plain)
+COMMON = ("reference", "known", "correlation", "horizon", "alpha", "tau")
 
 
-class SavedKeyed(Saved):
-    format: ClassVar = "ebayes keyed learner"
+def described_store(store: Store) -> dict[str, Any]:
+    shared, reader, heads = store.shared, store.reader, store.heads.values()
+    common = None
+    if model := shared.common:
+        fields = {name: getattr(model, name) for name in COMMON}
+        fields |= {"prior": model.prior, "resolution": model.base.resolution}
+        common = {name: described(v, {"family": model.prior.family}) for name, v in fields.items()}
+    data, size = b"".join(head.rows for head in heads), young.row_bytes(reader)
+    table = [(head.fed, head.n, len(head.rows) // size) for head in heads]
+    grown = ((i, store.learners.get(key)) for i, key in enumerate(store.heads))
+    return {
+        "options": {name: described(value) for name, value in store.options},
+        "n": store.n,
+        "skipped": store.skipped,
+        "shared": described_state(shared.having(bytes(store.waiting), reader).__getstate__()),
+        "presumed": shared.presumed,
+        "due": shared.due,
+        "common": common,
+        "keys": described(list(store.heads), {}),
+        "heads": described(np.reshape(table, (-1, 3))),  # rows fed, their weight, and rows kept
+        "rows": described(young.rows_of(data, reader) if data else None),
+        "learners": [(i, described_state(each.__getstate__())) for i, each in grown if each],
+    }
 
-    options: dict[str, Any]
-    n: float
-    skipped: int
-    shared: SavedLearner
-    presumed: bool
-    due: tuple[int, int]
-    common: SavedCommon | None
-    keys: list[Any]
-    heads: Floats  # (keys, 3): the rows fed, their weight, and the bytes of them that are kept
-    rows: Floats
-    learners: list[tuple[int, SavedLearner]]  # with the key's place in `keys`
 
-    @classmethod
-    def of(cls, store: Store) -> SavedKeyed:
-        shared, heads = store.shared, store.heads.values()
-        keys = described(list(store.heads))
-        try:
-            rebuilt(keys, "keys")
-        except StateError:
-            kinds = sorted({type(key).__name__ for key in store.heads})
-            raise StateError(
-                f"only text, numbers and tuples of them can be saved as keys; these are {kinds}"
-            ) from None
-        whole = shared.having(bytes(store.waiting), store.reader)
-        return cls(
-            options={name: described(value) for name, value in store.options},
-            n=store.n,
-            skipped=store.skipped,
-            shared=SavedLearner.of(whole.__getstate__()),
-            presumed=shared.presumed,
-            due=shared.due,
-            common=SavedCommon.of(shared.common) if shared.common else None,
-            keys=keys,
-            heads=np.reshape([(head.fed, head.n, len(head.rows)) for head in heads], (-1, 3)),
-            rows=np.frombuffer(b"".join(head.rows for head in heads)),
-            learners=[
-                (i, SavedLearner.of(store.learners[key].__getstate__()))
-                for i, key in enumerate(store.heads)
-                if key in store.learners
-            ],
-        )
-
-    def restored(self, own: dict[str, Any]) -> Store:
-        options = restored_options(self.options, own)
-        learner = Learner.restored(self.shared.restored(own | {"detector": None}))
-        common = self.common.restored(learner.rule) if self.common else None
-        shared = Shared(learner, self.presumed, common, 0, self.due)
-        store = Store(options, learner.rule.reader, shared, n=self.n, skipped=self.skipped)
-        keys, data, start = rebuilt(self.keys, "keys"), self.rows.tobytes(), 0
-        for key, (fed, n, size) in zip(keys, self.heads.tolist(), strict=True):
-            store.heads[key] = FirstRows(data[start : (start := start + int(size))], int(fed), n)
-            store.fed += int(fed)
-        if type(options.method) is Hathaway:  # each key's has its own start
-            own = own | {"method": None}
-        for i, saved in self.learners:
-            store.learners[keys[i]] = Learner.restored(saved.restored(own))
-        return store
+def restored_store(saved: dict[str, Any], own: dict[str, Any]) -> Store:
+    options = restored_options(saved["options"], own)
+    learner = Learner.restored(restored_state(saved["shared"], own | {"detector": None}))
+    reader, common = learner.rule.reader, None
+    if saved["common"]:
+        fields = {
+            k: rebuilt(v, given={"family": reader.family}) for k, v in saved["common"].items()
+        }
+        rule = Rule(fields.pop("prior"), options.loss, reader, fields.pop("resolution"))
+        fields["tau"] *= options.loss.averaged  # the loss may be another
+        common = Common(rule, **fields)
+    shared = Shared(learner, saved["presumed"], common, 0, tuple(saved["due"]))
+    store = Store(options, reader, shared, n=saved["n"], skipped=saved["skipped"])
+    keys, rows, size = rebuilt(saved["keys"]), rebuilt(saved["rows"]), young.row_bytes(reader)
+    if type(options.method) is Hathaway:  # each key's has its own start
+        own = own | {"method": None}
+    for i, each in saved["learners"]:
+        store.learners[keys[i]] = Learner.restored(restored_state(each, own))
+    data, start = rows.table().tobytes() if rows else b"", 0
+    for key, (fed, n, kept) in zip(keys, rebuilt(saved["heads"]).tolist(), strict=True):
+        store.heads[key] = FirstRows(data[start : (start := start + int(kept) * size)], int(fed), n)
+        store.fed += int(fed)
+        if fed >= MOST_ROWS and key not in store.learners:  # it was saved under a higher limit
+            store.learners[key] = store.grown(store.heads[key].rows, alike=True)
+    return store

@@ -2,20 +2,20 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..data import Array, Rows
-from ..decision import Reader, Rule, missing
+from ..decision import Reader, Rule
 from ..learner import Learner
 from ..methods import Hathaway
 from ..model import Options
 from ..prior import Prior
 from . import young
 from .common import MOST_ROWS, Common
-from .groups import earlier, packed, split
+from .groups import earlier, split
 from .shared import Shared
 from .young import FirstRows
 
@@ -32,8 +32,7 @@ class Answers:
         self.parts: list[tuple[Array, ...]] = []  # (index, actions, expected losses)
 
     def by_rule(self, index: Array, rule: Rule, rows: Rows) -> None:
-        found = rule.assess(rows) if self.expected else (rule.actions(rows), np.empty(0))
-        self.parts.append((index, *found))
+        self.parts.append((index, *rule.assess(rows, self.expected)))
 
     def by_posterior(self, index: Array, rule: Rule, posterior: Array) -> None:
         codes = rule.policy.choose(posterior)
@@ -72,8 +71,8 @@ class Store:
         self, names: list[Hashable], codes: Array, reader: Reader, rows: Rows, answers: Answers
     ) -> None:
         """Act on and learn the rows, whose keys are `names[codes]`: all of them, or none."""
-        absent = missing(rows)
-        rows = Rows(rows.x, np.where(absent, 0, rows.w), rows.known)
+        absent = rows.missing
+        rows = replace(rows, w=np.where(absent, 0, rows.w))
         learnt = rows.w > 0
         fed = np.array([self.heads.get(name, NEW).fed for name in names], int)
         rank = fed[codes] + earlier(codes, learnt)
@@ -97,7 +96,7 @@ class Store:
             self.n, self.skipped = self.n + float(rows.w.sum()), self.skipped + int(absent.sum())
 
     def predict(self, names: list[Hashable], codes: Array, rows: Rows, answers: Answers) -> None:
-        rows = Rows(rows.x, np.zeros(len(rows)), rows.known)
+        rows = replace(rows, w=np.zeros(len(rows)))
         own = np.array([name in self.learners for name in names], bool)[codes]
         later, early = np.flatnonzero(own), np.flatnonzero(~own)
         for part in split(codes[later]):
@@ -162,7 +161,7 @@ class Store:
             beliefs = dict(zip(kept, held, strict=True))
             leaving = {kept[i]: why for i, why in left.items()}
         learnt = np.flatnonzero(rows.w > 0)
-        self.waiting += packed(rows[learnt]).tobytes()
+        self.waiting += rows[learnt].table().tobytes()
         self.fed += len(learnt)
         size, epoch = young.row_bytes(self.reader), self.shared.epoch
         for i, data, n in young.dealt(rows[learnt], group[learnt], [head.n for head in heads]):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..families import Constraint
+from ..families import Constraint, searched
 from ..prior import Prior
 
 MOST_COLUMNS = 8  # beyond this, so few copies cannot follow a shift
@@ -36,7 +36,7 @@ def variants(prior: Prior, tau: float, known: float) -> Prior:
         floor = 0.5 * family.spread(atom, known) * (not family.discrete)
         constraint = Constraint(np.ones(copies), np.zeros(copies), floor)
         for _ in range(2):  # some M-steps only go part of the way
-            sums = family.sums(theta, rows, resp)
+            sums = searched(family, theta, rows, resp)
             theta = family.maximise(theta, counts, sums, constraint)
         moved.append(theta[:, 0])
     weights = np.outer(prior.weights, shares / shares.sum()).ravel()

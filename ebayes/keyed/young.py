@@ -8,8 +8,9 @@ import numpy as np
 from ..data import Array, Rows
 from ..decision import Reader
 from .common import Common
-from .groups import packed, split, unpacked
+from .groups import split
 
+FIELDS = list(Rows.of(np.empty(0)).fields)[1:]  # beside x
 SAMPLE_ROWS, ROWS_A_KEY = 6000, 32  # by which the keys' likeness is judged
 
 
@@ -24,12 +25,16 @@ class FirstRows(NamedTuple):
 
 
 def row_bytes(reader: Reader) -> int:
-    return 8 * ((reader.dimension or 1) + 2)
+    return 8 * ((reader.dimension or 1) + len(FIELDS))
 
 
 def rows_of(data: bytes, reader: Reader) -> Rows:
+    """From the bytes of their `table`."""
     assert reader.family is not None and reader.dimension is not None
-    return unpacked(data, reader.dimension, reader.family.multivariate)
+    table = np.frombuffer(data).reshape(-1, reader.dimension + len(FIELDS))
+    x = table[:, : reader.dimension] if reader.family.multivariate else table[:, 0]
+    rest = zip(FIELDS, table[:, reader.dimension :].T.copy(), strict=True)
+    return Rows(x.copy(), **dict(rest)).compact()
 
 
 def joined(parts: Sequence[bytes], reader: Reader) -> tuple[Rows, Array, Array]:
@@ -80,7 +85,7 @@ def dealt(rows: Rows, group: Array, start: Sequence[float]) -> Iterator[tuple[in
     """Each key that has rows, as they first appear: its packed rows, and its weight after them."""
     total, order = np.array(start), group.argsort(kind="stable")
     np.add.at(total, group, rows.w)
-    table = packed(rows)[order]
+    table = rows.table()[order]
     data, size, totals = table.tobytes(), 8 * table.shape[1], total.tolist()
     ends = (np.bincount(group, minlength=len(total)).cumsum() * size).tolist()
     for i in dict.fromkeys(group.tolist()):

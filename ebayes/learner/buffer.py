@@ -1,6 +1,7 @@
 """The rows that have come since the summary last took any in."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,9 @@ class Buffer:
         if not self.unusual or self.unusual[-1][0] < start:
             return rows
         index, w, known = np.transpose(self.unusual[bisect_left(self.unusual, (start,)) :])
-        index, each = index.astype(int) - start, rows.each_known.copy()
+        index, each = index.astype(int) - start, rows.each_known
         rows.w[index], each[index] = w, known
-        return Rows(rows.x, rows.w, each)
+        return replace(rows, known=each)
 
     def _pieces(self) -> tuple[Rows, ...]:
         return (*self.blocks, self.singles()) if self.values else self.blocks

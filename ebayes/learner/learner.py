@@ -1,24 +1,24 @@
 """The learner, as users see it."""
 
 import math
-import os
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
-from .. import drift, regret, state
+from .. import drift
 from ..data import Array, html_table
 from ..decision import Rule
 from ..families import Family
 from ..losses import Loss
-from ..model import Model, Options, merge, plain
+from ..model import Model, Options, Truth, check_alike, merged, plain, regret_of
 from ..prior import Prior
+from ..regret import Ledger, Regret
 from ..schedule import Schedule
+from ..state import Format, Saveable, State, described_state, restored_state
 from ..step import Method, Step
 from ..summary import Summary
 from .stream import Stream
 
 
-class Learner(Stream):
+class Learner(Stream, Saveable):
     """Learns the mixing distribution from unlabelled rows, and acts by the Bayes rule against it.
 
     When `detector` finds that the stream has changed, learning starts again from the change. It may
@@ -32,6 +32,8 @@ class Learner(Stream):
     >>> learner.steps[-1].order, round(learner.predict_one(4.5))
     (2, 6)
     """
+
+    format = Format.LEARNER
 
     def __init__(
         self,
@@ -50,12 +52,12 @@ class Learner(Stream):
         options = Options(
             **settings, seed=seed, resolution=resolution, detector=detector, half_life=half_life
         )
-        self.__setstate__(state.State(options, Model.of(options)))
+        self.__setstate__(State(options, Model.of(options)))
 
     @classmethod
     def of(cls, options: Options) -> Learner:
         """A new learner with the options of another."""
-        return cls.restored(state.State(options, Model.of(options)))
+        return cls.restored(State(options, Model.of(options)))
 
     # What has been learnt
 
@@ -170,12 +172,12 @@ class Learner(Stream):
         for other in others:
             if not isinstance(other, Learner):
                 raise TypeError(f"only learners can merge, not a {type(other).__name__}")
-            merge.check_alike(self.options, other.options)
+            check_alike(self.options, other.options)
         every = (self, *others)
         n, skipped = sum(each._n for each in every), sum(each._skipped for each in every)
-        ledger = regret.Ledger(*map(sum, zip(*(each._ledger for each in every), strict=True)))
-        model = merge.pooled(self.options, [each._absorbed() for each in every], n)
-        return self.restored(state.State(self.options, model, None, n, skipped, ledger))
+        ledger = Ledger(*map(sum, zip(*(each._ledger for each in every), strict=True)))
+        model = merged(self.options, [each._absorbed() for each in every], n)
+        return self.restored(State(self.options, model, None, n, skipped, ledger))
 
     def pooled(self) -> Learner:
         """A new learner over all the rows, those from before each change too."""
@@ -190,37 +192,24 @@ class Learner(Stream):
         (expected,) = self.rule.expected_losses(x, [action], **known).values()
         self._ledger = self._ledger.plus(paid, expected)
 
-    def regret(self, truth: Prior | Mapping[float, Prior] | None = None) -> regret.Regret:
+    def regret(self, truth: Truth = None) -> Regret:
         """Exact if the true G is given, and otherwise estimated.
 
         For a stream that changes, give {count: the G of the rows after that count}.
         """
-        return regret.report(self.options, self._absorbed(), self._n, self._ledger, truth)
+        return regret_of(self.options, self._absorbed(), self._n, self._ledger, truth)
 
     # Saving
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON, atomically. The user's own code is not stored."""
-        state.save(self.__getstate__(), path)
+    def _described(self) -> dict[str, Any]:
+        return described_state(self.__getstate__())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **own: Any) -> Learner:
-        """Continue as if never stopped.
-
-        Pass your own code again, as `loss=`, `family=`, `schedule=` or `detector=`.
-        """
-        return cls.restored(state.load(path, own))
-
-    def to_bytes(self) -> bytes:
-        """What `save` writes."""
-        return state.to_bytes(self.__getstate__())
+    def _restored(cls, saved: dict[str, Any], own: dict[str, Any]) -> Self:
+        return cls.restored(restored_state(saved, own))
 
     @classmethod
-    def from_bytes(cls, data: bytes, **own: Any) -> Learner:
-        return cls.restored(state.from_bytes(data, own))
-
-    @classmethod
-    def restored(cls, saved: state.State) -> Learner:
+    def restored(cls, saved: State) -> Self:
         learner = object.__new__(cls)
         learner.__setstate__(saved)
         return learner

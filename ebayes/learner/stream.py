@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from ..data import MAX_MAGNITUDE, Array, Rows
-from ..decision import Reader, Rule, missing
+from ..decision import Reader, Rule
 from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
 from ..drift import Monitor
 from ..model import Model, Options
 from ..regret import Ledger
 from ..state import State
-from ..summary import batch_size
+from ..summary import BATCH
 from .buffer import Buffer
 
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
@@ -170,7 +170,7 @@ class Stream:
 
         Gives their actions and those actions' expected losses, or empty arrays if not asked.
         """
-        absent = missing(rows)
+        absent = rows.missing
         unused = absent | (rows.w == 0)
         kept = np.flatnonzero(~unused) if unused.any() else None
         learnt = rows if kept is None else rows[kept]
@@ -189,22 +189,18 @@ class Stream:
                     end = start + taken
                 if act:
                     stop = end if kept is None else kept[end - 1] + 1
-                    decisions.append(self._decided(rows[decided:stop], expected))
+                    decisions.append(self._model.rule.assess(rows[decided:stop], expected))
                     decided = stop
                 self._hold(learnt[start:end])
                 self._n, start = float(counts[end]), end
                 if fresh is not None or self._n > threshold:
                     self._step(fresh, thorough=not ordered)
             if act and (decided < len(rows) or not decisions):
-                decisions.append(self._decided(rows[decided:], expected))
+                decisions.append(self._model.rule.assess(rows[decided:], expected))
             self._skipped += int(absent.sum())
             self._plan()
             actions, losses = zip(*decisions or [(np.empty(0),) * 2], strict=True)
             return np.concatenate(actions), np.concatenate(losses)
-
-    def _decided(self, rows: Rows, expected: bool) -> tuple[Array, Array]:
-        rule = self._model.rule
-        return rule.assess(rows) if expected else (rule.actions(rows), np.empty(0))
 
     def _threshold(self, ordered: bool) -> float:
         model = self._model
@@ -216,7 +212,7 @@ class Stream:
     def _hold(self, rows: Rows) -> None:
         """Buffer the rows. The summary takes them in at fixed counts, however they were cut."""
         start = 0
-        while len(rows) - start >= (room := self._size - len(self._buffer)):
+        while len(rows) - start >= (room := max(self._size - len(self._buffer), 0)):
             self._absorb(self._buffer.plus(rows[start : start + room]).rows())
             start += room
         if start < len(rows):
@@ -268,7 +264,7 @@ class Stream:
         """A new buffer."""
         family = self._model.reader.family
         self._buffer, self._seen = Buffer(family.default_known if family else None, held), 0
-        self._size = batch_size(self._model.summary)
+        self._size = BATCH if self._model.summary is None else self._model.summary.batch_size
         self._unchecked_until = -1.0
         self._plan()
 

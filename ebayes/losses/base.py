@@ -69,10 +69,6 @@ class Loss(Settings):
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
         """The policy over these values of θ. `target` gives what is estimated by default."""
 
-    def translate(self, codes: Array, source: Prior | None, prior: Prior) -> Array:
-        """Actions taken under `source`, as codes that mean the same under `prior`."""
-        return codes
-
 
 class Targeted(Loss):
     """A loss on one quantity of θ: a field's name, a function of the atom, or the mean."""

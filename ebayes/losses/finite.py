@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..data import Array
-from ..prior import Prior, match
+from ..prior import Prior
 from .base import Loss, Policy, Targeted
 
 
@@ -18,7 +18,7 @@ class Table(Policy):
     def __init__(self, actions: Sequence[Hashable], table: Array) -> None:
         self.actions, self.table = tuple(actions), table
         # Measured from each θ's best action, a far tail's tiny probabilities still decide.
-        self.regrets = table - table.min(axis=0)
+        self.regrets = table - table.min(axis=0, initial=np.inf)
         self.rows = self.regrets.tolist() if table.size <= 64 else None
         kinds = set(map(type, self.actions))
         plain = len(kinds) == 1 and kinds <= {bool, int, float, str}
@@ -30,14 +30,17 @@ class Table(Policy):
             return (second < first).astype(np.intp)
         return (posterior.T @ self.regrets.T).argmin(axis=1)
 
-    def choose_one(self, odds: list[float]) -> Any:
+    def least(self, odds: list[float]) -> list[int]:
+        """For one posterior: the actions whose expected loss is the least, to within rounding."""
         if self.rows is None:
             expected = self.regrets.dot(odds).tolist()
         else:
             expected = [math.sumprod(row, odds) for row in self.rows]
-        best = expected.index(least := min(expected))
-        expected[best] = np.inf
-        return self.actions[best] if min(expected) > least * (1 + 1e-9) + 1e-150 else None
+        bound = min(expected) * (1 + 1e-9) + 1e-150
+        return [code for code, loss in enumerate(expected) if loss <= bound]
+
+    def choose_one(self, odds: list[float]) -> Any:
+        return self.actions[codes[0]] if len(codes := self.least(odds)) == 1 else None
 
     def losses(self, codes: Array) -> Array:
         return self.table[codes].T
@@ -95,14 +98,6 @@ class ZeroOne(Loss):
 
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
         return Table(thetas, 1 - np.eye(len(thetas)))
-
-    def translate(self, codes: Array, source: Prior | None, prior: Prior) -> Array:
-        """Ids are arbitrary, so each atom answers to the nearest one that is free."""
-        if source is None:
-            return np.full(len(codes), prior.weights.argmax())
-        known = prior.family.default_known or 1.0
-        shared = prior.family.affinity(source.theta, prior.theta, known)
-        return match(shared * np.sqrt(np.outer(source.weights, prior.weights)), 0.0)[codes]
 
 
 class Naming(Table):

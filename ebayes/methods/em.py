@@ -57,7 +57,7 @@ class EM(Method):
     def choose(self, data: StageData) -> Choice:
         self.suit(data.family)
         problem, chart = replace(data.problem, min_weight=self.min_weight), data.chart
-        fits = Fits(self.start.weights[None], self.start.theta[None], np.ones(1), np.zeros(1))
+        fits = Fits.of(self.start.weights, self.start.theta)
         # What the first few rows did to an atom must not stay with it.
         seasoned = data.summary.n > 50 * self.start.theta.size
         if seasoned and data.fits is not None and data.fits.order[0] == len(self.start):
@@ -70,6 +70,4 @@ class EM(Method):
                 if abs(at.value[0] - before) <= self.tolerance:
                     break
         fits = corrected(data, problem, fits)
-        prior, distance = data.prior(*fits.member(0)), data.band.distance(*fits.member(0))
-        candidates = replace(fits, theta=chart.outward(fits.theta))
-        return Choice(prior, prior, distance, candidates, c if data.family.scaled else None)
+        return data.choice(*fits.member(0), fits, c)

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from ..data import Array
-from ..families import Family
-from ..fitting import Band, Fits, expect, least_excess, least_squares, most_likely
-from ..schedule.kappa import candidates
+from ..families import Family, Listed, listed_atoms
+from ..fitting import Band, least_excess, least_squares, most_likely
+from ..inference import scaled
 from ..step import Choice, Method, StageData
 
 FEWEST, MOST = 100, 400  # points in the default grid
@@ -29,9 +29,7 @@ class Weigher(Method):
         data = replace(data, batch=True)  # with no limit on the order, use fine cells
         theta = self.atoms(data)
         weights = self.weights(data, theta)
-        member = weights[weights > 0], theta[weights > 0]
-        prior = data.prior(*member)
-        return Choice(prior, prior, data.band.distance(*member))
+        return data.choice(weights[weights > 0], theta[weights > 0])
 
 
 class Boes(Weigher):
@@ -41,10 +39,10 @@ class Boes(Weigher):
     """
 
     def suit(self, family: Family) -> None:
-        candidates(family, "Boes's estimator")
+        listed_atoms(family, "Boes's estimator")
 
     def atoms(self, data: StageData) -> Array:
-        return candidates(data.family, "Boes's estimator")
+        return listed_atoms(data.family, "Boes's estimator")
 
     def weights(self, data: StageData, theta: Array) -> Array:
         band = data.band
@@ -65,8 +63,8 @@ class Gridded(Weigher):
 
     def atoms(self, data: StageData) -> Array:
         family, rows = data.family, data.chart.rows
-        if hasattr(family, "candidates"):
-            return family.candidates
+        if lister := family.ability(Listed):
+            return lister.candidates
         size = self.points or int(np.clip(4 * data.summary.n**0.5, FEWEST, MOST))
         own = family.alone(rows, np.ones(rows.x.shape))
         told = ~np.isnan(family.position(rows)).reshape(len(rows), -1).any(axis=1)
@@ -94,10 +92,7 @@ class NPMLE(Gridded):
     """Kiefer and Wolfowitz's nonparametric maximum likelihood, on the grid of `DeelyKruse`."""
 
     def weights(self, data: StageData, theta: Array) -> Array:
-        problem, k = data.problem, len(theta)
-        even = Fits(np.full((1, k), 1 / k), theta[None], np.ones(1), np.zeros(1))
-        # Posteriors under even weights are the likelihoods, each row on a scale of its own.
-        return most_likely(problem.by_row(expect(problem, even).resp[0]), problem.rows.w)
+        return most_likely(scaled(data.problem.log_likelihoods(theta)[0])[0], data.problem.rows.w)
 
 
 def masses(band: Band) -> Array:

@@ -32,11 +32,12 @@ class KMeansEM(Method):
         z = Space.of(sample).filled(sample)
         group = assigned(z, k_means(z, order))
         w = np.full(len(z), min(1.0, rows.w.sum() / len(z)))
-        few = replace(problem, rows=Rows(sample.reshape(-1, *rows.x.shape[1:]), w), resolution=0.0)
+        few = replace(
+            problem, rows=Rows(sample.reshape(-1, *rows.x.shape[1:]), w=w), resolution=0.0
+        )
         resp = (group == np.unique(group)[:, None]) * w
         theta = single(few, C, SHRINK).theta.repeat(len(resp), axis=0)
         fits = started(few, [Allocation(theta, resp, C, SHRINK)])
         for part in [few] * PASSES + [problem]:
             fits = maximise(part, fits, expect(part, fits).resp)
-        prior = data.prior(*fits.member(0))
-        return Choice(prior, prior, data.band.distance(*fits.member(0)), c=C)
+        return data.choice(*fits.member(0), c=C)

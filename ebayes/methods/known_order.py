@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..data import MAX_ORDER, Rows
+from ..data import MAX_ORDER, Rows, mid_ranks, midpoints
 from ..families import Family
 from ..fitting import (
     Allocation,
@@ -19,9 +19,9 @@ from ..fitting import (
     started,
 )
 from ..step import Choice, Method, StageData, corrected
+from ..summary import Sample
 from ..summary.sample import SIZE
-from .hathaway import Hathaway
-from .hathaway.search import Ranked, Restriction, Search
+from .hathaway import Hathaway, Ranked, Restriction, Search, is_wide
 
 DEFAULT_C, LEAST_C = 0.05, 1e-12
 REFUTED = 25.0  # the gain in log-likelihood at which the rows refute the default c
@@ -62,8 +62,7 @@ class KnownOrder(Method):
         self._identifiable(family, rows)
         needed = self.order + family.scaled
         for part in (rows[: 8 * needed], rows):
-            points = np.column_stack([np.nan_to_num(part.columns, nan=np.inf), part.each_known])
-            if (found := len(np.unique(points, axis=0))) >= needed:
+            if (found := len(Sample.whole(part).rows)) >= needed:
                 return
         raise ValueError(
             f"{self.order} atoms need at least {needed} distinct points, but there are {found}"
@@ -97,89 +96,74 @@ class MaximumLikelihood(KnownOrder):
         # Shrinkage smooths the likelihood, so the groups are found with it and fitted without it.
         guide = Hathaway(c=self.c)
         search = guide.search(data)
-        candidates = _grouped(search, guide.starts(data), order)
+        fits = _grouped(search, guide.starts(data), order)
         problem = replace(data.problem, min_weight=self.min_weight)
-        found = self._maximum(data, problem, candidates, order, self.c or DEFAULT_C)
+        found = self._maximum(data, problem, fits, order, self.c or DEFAULT_C)
         if family.scaled and self.c is None and order > 1:
-            free = expect(problem, constrained(candidates[[0]], LEAST_C, 0))
-            free = run_em(problem, free, 1 if search.wide else 2)
+            free = expect(problem, constrained(fits[[0]], LEAST_C, 0))
+            free = run_em(problem, free, 1 if is_wide(data) else 2)
             filled = free.resp.sum(axis=2)[free.fits.weights > 0].min()
-            enough = filled >= ROWS_A_PARAMETER * (candidates.theta.shape[2] + 1)
+            enough = filled >= ROWS_A_PARAMETER * (fits.theta.shape[2] + 1)
             if enough and free.value[0] > found.at.value[0] + REFUTED * search.noise:
-                found = self._maximum(data, problem, candidates, order, LEAST_C)
+                found = self._maximum(data, problem, fits, order, LEAST_C)
         best = corrected(data, problem, found.at.fits[[0]])
-        prior, distance = data.prior(*best.member(0)), data.band.distance(*best.member(0))
-        candidates = replace(candidates, theta=data.chart.outward(candidates.theta))
-        return Choice(
-            prior, prior, distance, candidates, float(best.c[0]) if family.scaled else None
-        )
+        return data.choice(*best.member(0), fits, float(best.c[0]))
 
     def _maximum(
-        self, data: StageData, problem: Problem, candidates: Fits, order: int, c: float
+        self, data: StageData, problem: Problem, fits: Fits, order: int, c: float
     ) -> Ranked:
         search = Search(data, problem, [Restriction(c, 0.0)], order + 1, order)
-        starts = [constrained(candidates[candidates.order <= order], c, 0)]
-        work = len(problem.nodes) * order * candidates.theta.shape[2] ** 0.5
+        starts = [constrained(fits[fits.order <= order], c, 0)]
+        work = len(problem.nodes) * order * fits.theta.shape[2] ** 0.5
         if data.batch and order > 1 and (count := min(STARTS, int(1e5 / work))):
             allocations = [scattered(problem, order, data.rng, c) for _ in range(count)]
             wanted = self.c is not None or data.summary.n <= FEW_ROWS
             if wanted and problem.family.scaled and not problem.family.multivariate:
-                allocations += _windows(problem, candidates, order, count, c)
+                allocations += _windows(problem, fits, order, count, c)
             starts.append(started(problem, allocations))
-        fits = Fits.join([part for part in starts if len(part)])
-        at, exact = expect(problem, fits), data.empirical.noise is None
+        at = expect(problem, Fits.join([part for part in starts if len(part)]))
         # With many rows to each parameter, shrinkage has hidden nothing from the first search.
-        if not (
-            search.wide
-            and candidates.order[0] == order
-            and _ample(problem, candidates, search.noise)
-        ):
+        if not (is_wide(data) and fits.order[0] == order and _ample(problem, fits, search.noise)):
             at = run_em(problem, at, 12, 0.01 * search.noise)
             at = search.run(search.rank(at).at.fits, order if data.batch else 0).at
         at = search.rank(at).at[[0]].trimmed()
         cycles = 500 if data.empirical.correction is None else 1  # or that will finish it
         tolerance = 0.01 * search.noise
-        if exact:
+        if data.empirical.noise is None:
             tolerance = 1e-3 if len(problem.rows) > SIZE else 1e-9
         return Ranked(run_em(problem, at, cycles, tolerance), np.zeros(1))
 
 
-def _grouped(search: Search, candidates: Fits | None, order: int) -> Fits:
+def _grouped(search: Search, fits: Fits | None, order: int) -> Fits:
     """Candidates of about that order."""
     rounds = 4 * order + 8
-    if candidates is None:  # atoms that earn their place first, or any would do
-        candidates = (
-            replace(search, max_order=min(order, search.max_order)).run(None, rounds).at.fits
-        )
-        if candidates.order[0] >= order:
-            return candidates
-    return replace(search, order=order, max_order=order + 1).run(candidates, rounds).at.fits
+    if fits is None:  # atoms that earn their place first, or any would do
+        fits = replace(search, max_order=min(order, search.max_order)).run(None, rounds).at.fits
+        if fits.order[0] >= order:
+            return fits
+    return replace(search, order=order, max_order=order + 1).run(fits, rounds).at.fits
 
 
-def _ample(problem: Problem, candidates: Fits, noise: float) -> bool:
-    lightest = candidates.member(0)[0].min() * problem.rows.w.sum() / noise
-    return noise > 1 and bool(lightest >= ROWS_A_PARAMETER * candidates.theta.shape[2])
+def _ample(problem: Problem, fits: Fits, noise: float) -> bool:
+    lightest = fits.member(0)[0].min() * problem.rows.w.sum() / noise
+    return noise > 1 and bool(lightest >= ROWS_A_PARAMETER * fits.theta.shape[2])
 
 
-def _windows(
-    problem: Problem, candidates: Fits, order: int, count: int, c: float
-) -> list[Allocation]:
+def _windows(problem: Problem, fits: Fits, order: int, count: int, c: float) -> list[Allocation]:
     """Starts in which one atom takes a short run of the rows from the others.
 
     A narrow atom inside a wide one is a maximum that starts which cut the rows apart seldom reach.
     """
     nodes, rest = problem.nodes, single(problem, c, 0)
     if order > 2:
-        fit = candidates[[int(np.abs(candidates.order - order).argmin())]]
+        fit = fits[[int(np.abs(fits.order - order).argmin())]]
         heaviest = np.argsort(-fit.weights[0])[: min(order - 1, fit.order[0])]
         fit = replace(fit, weights=fit.weights[:, heaviest], theta=fit.theta[:, heaviest])
         rest = Allocation(fit.theta[0], expect(problem, fit).resp[0], c, 0)
-    ranks, level = nodes.x.argsort(), np.empty(len(nodes))
-    level[ranks] = (np.cumsum(nodes.w[ranks]) - nodes.w[ranks] / 2) / nodes.w.sum()
+    level = mid_ranks(nodes.x, nodes.w)
     theta, allocations = rest.theta[[*range(len(rest.theta)), 0]], []
-    for middle in (np.arange(count) + 0.5) / count:
+    for middle in midpoints(count):
         share = 0.9 * np.exp(-np.square((level - middle) / WINDOW).clip(max=100))
-        allocations.append(
-            Allocation(theta, np.vstack([rest.resp * (1 - share), share * nodes.w]), c, 0)
-        )
+        resp = np.vstack([rest.resp * (1 - share), share * nodes.w])
+        allocations.append(Allocation(theta, resp, c, 0))
     return allocations

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..data import Array
-from ..families import Family
-from .hathaway.averaging import Member
+from ..families import Family, Kinds, Listed
+from ..fitting import Member
+from ..inference import blended
 
 Box = Mapping[str, tuple[Any, ...]]
 APART = 1e200  # the distance between atoms of different parts of a union
@@ -29,7 +30,7 @@ class Members:
 
     def __post_init__(self) -> None:
         for fields, box in self._parts:
-            whole = hasattr(self.family, "candidates") or set(fields) <= set(box)
+            whole = self.family.ability(Listed) or set(fields) <= set(box)
             if set(box) - set(fields) or not whole:
                 raise ValueError(
                     f"Bⱼ must be compact: give sets= a (low, high) for each of {fields}"
@@ -45,9 +46,9 @@ class Members:
     @cached_property
     def listed(self) -> Array | None:
         """The family's candidates that lie in Bⱼ, if it lists any."""
-        theta = getattr(self.family, "candidates", None)
-        if theta is None:
+        if not (lister := self.family.ability(Listed)):
             return None
+        theta = lister.candidates
         inside = [
             all(np.array_equal(v, atom[name]) for name, v in self._within(part, atom).items())
             for part, atom in self._atoms(theta)
@@ -63,7 +64,7 @@ class Members:
         packed = []
         for part, atom in self._atoms(theta):
             fields: Any = {name: [value] for name, value in self._within(part, atom).items()}
-            if self._united:
+            if self.family.ability(Kinds):
                 fields = {"parts": [fields if i == part else {} for i in range(len(self._parts))]}
             packed.append(self.family.pack(**fields))
         return np.vstack(packed)
@@ -81,23 +82,14 @@ class Members:
             gaps = self.gaps(theta, theta) + np.diag(np.full(len(theta), np.inf))
             if len(theta) <= self.j and gaps.min() >= 1 / self.j:
                 return weights, theta
-            a, b = divmod(int(gaps.argmin()), len(theta))
-            shares = np.diag(weights)
-            shares[a] += shares[b]
-            shares = np.delete(shares, b, axis=0)
-            weights = shares.sum(axis=1)
-            theta = self.family.blend(theta, shares / weights[:, None])
-
-    @property
-    def _united(self) -> bool:
-        return self.family.fields == ("parts",)
+            closest = np.arange(gaps.size).reshape(gaps.shape) == gaps.argmin()
+            weights, theta = blended(self.family, weights, theta, closest)
 
     @cached_property
     def _parts(self) -> list[tuple[tuple[str, ...], Box]]:
         """The fields and the box of each kind of atom."""
-        if not self._united:
+        if not (union := self.family.ability(Kinds)):
             return [(self.family.fields, self.box)]
-        union: Any = getattr(self.family, "family", self.family)  # it may be listed in a `Finite`
         kinds = union.families
         boxes: Any = self.box.get("parts", [{}] * len(kinds))
         if len(boxes) != len(kinds) or set(self.box) - {"parts"}:
@@ -106,7 +98,7 @@ class Members:
 
     def _atoms(self, theta: Array) -> Iterator[tuple[int, dict[str, Array]]]:
         for atom in map(self.family.atom, theta):
-            part = atom.part if self._united else 0
+            part = atom.part if self.family.ability(Kinds) else 0
             yield part, {name: np.asarray(getattr(atom, name)) for name in self._parts[part][0]}
 
     def _within(self, part: int, atom: dict[str, Array]) -> dict[str, Array]:

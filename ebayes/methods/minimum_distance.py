@@ -7,12 +7,11 @@ import numpy as np
 from pydantic import Field
 lazy from scipy.optimize import minimize
 
-from ..data import TINY, Array
+from ..data import TINY, Array, mid_ranks
 from ..families import Family
-from ..fitting import Fits, expect, run_em, scattered, single, started
+from ..fitting import Fits, Member, expect, run_em, scattered, single, started
 from ..step import Choice, StageData
 from .grid import masses
-from .hathaway.averaging import Member
 from .known_order import KnownOrder, MaximumLikelihood
 
 LEAST_WEIGHT = 1e-9
@@ -41,17 +40,13 @@ class MinimumDistance(KnownOrder):
         member = min(members, key=lambda found: (-len(found[0]), squares.value(found)))
         if self.metric == "sup":  # the smooth criterion has found the groups
             member = replace(squares, shares=None).settled(member)
-        prior, c = data.prior(*member), self.c if data.family.scaled else None
-        candidates = Fits(member[0][None], member[1][None], np.array([self.c]), np.zeros(1))
-        return Choice(prior, prior, data.band.distance(*member), candidates, c)
+        return data.choice(*member, Fits.of(*member, self.c), self.c)
 
     def _starts(self, data: StageData) -> Fits:
         """Equal slices of the rows, which outliers cannot mislead, and the likelihood's fit."""
         problem, order = data.problem, self.free_order(data)
         nodes, c = problem.nodes, max(self.c, 0.05)
-        ranks = np.argsort(np.nan_to_num(problem.family.position(nodes)), kind="stable")
-        middle = np.empty(len(nodes))
-        middle[ranks] = (np.cumsum(nodes.w[ranks]) - nodes.w[ranks] / 2) / nodes.w.sum()
+        middle = mid_ranks(np.nan_to_num(problem.family.position(nodes)), nodes.w)
         share = np.exp(-4 * (order * middle - np.arange(order)[:, None] - 0.5) ** 2) + 1e-12
         share *= nodes.w * np.where(np.abs(middle - 0.5) < 0.47, 1, 1e-12)
         whole = single(problem, c, 0.0)
@@ -66,7 +61,7 @@ class MinimumDistance(KnownOrder):
             method = MaximumLikelihood(order=self.order, c=c)
             likely = method.choose(replace(data, fits=None)).best
             weights, theta = likely.weights[:order], likely.theta[:order]  # spikes come last
-            parts.append(Fits(weights[None] / weights.sum(), theta[None], np.ones(1), np.zeros(1)))
+            parts.append(Fits.of(weights / weights.sum(), theta))
         return Fits.join(parts)
 
 

@@ -1,7 +1,7 @@
 """Step 3 of Yakowitz's algorithm, as he wrote it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,10 @@ import numpy as np
 from ..data import Array, Rows
 from ..distances import Comparison, mixture_cdf
 from ..families import Family
-from ..fitting import Fits, expect, least_excess, maximise
+from ..fitting import Fits, Member, expect, least_excess, maximise
 from ..prior import Prior
 from ..step import Choice, Method, StageData
-from .hathaway import Hathaway
-from .hathaway.averaging import Member
+from .hathaway import BATCH_ROUNDS, ROUNDS, Hathaway
 from .members import Box, Members
 
 REFITS = 10  # EM passes that end inside Bⱼ
@@ -49,29 +48,27 @@ class AsPrinted(Method):
     def choose(self, data: StageData) -> Choice:
         members, condition = self.members(data.family, data.stage.j), Condition(data)
         guide = Hathaway()
-        fits = guide.search(data).run(guide.starts(data), 64 if data.batch else 4)
-        candidates = replace(fits.at.fits, theta=data.chart.outward(fits.at.fits.theta))
+        ranked = guide.search(data).run(guide.starts(data), BATCH_ROUNDS if data.batch else ROUNDS)
+        fits = data.outward(ranked.at.fits)
         tried = []
-        for member in _proposals(data, members, condition, candidates):
+        for member in _proposals(data, members, condition, fits):
             tried.append((condition.distance(member), member))
             if tried[-1][0] <= data.tolerance:
                 break
         distance, member = tried[-1] if tried[-1][0] <= data.tolerance else tried[0]
         prior = Prior.of(data.family, *member)
-        return Choice(prior, prior, distance, candidates)
+        return Choice(prior, prior, distance, fits)
 
 
 def _proposals(
-    data: StageData, members: Members, condition: Condition, candidates: Fits
+    data: StageData, members: Members, condition: Condition, fits: Fits
 ) -> Iterator[Member]:
     """Any member that passes will do, so the likelihood's candidates are tried first."""
     problem, chart, seen = data.problem, data.chart, []
-    for s in range(len(candidates)):
-        member = members.nearby(*candidates.member(s))
-        for _ in range(0 if np.array_equal(member[1], candidates.member(s)[1]) else REFITS):
-            fit = Fits(
-                member[0][None], chart.inward(member[1])[None], candidates.c[[s]], np.zeros(1)
-            )
+    for s in range(len(fits)):
+        member = members.nearby(*fits.member(s))
+        for _ in range(0 if np.array_equal(member[1], fits.member(s)[1]) else REFITS):
+            fit = Fits.of(member[0], chart.inward(member[1]), fits.c[s])
             weights, theta = maximise(problem, fit, expect(problem, fit).resp).member(0)
             member = members.nearby(weights, chart.outward(theta))
         seen.append(member[1])
@@ -88,8 +85,7 @@ def _proposals(
 
 def _sites(data: StageData, members: Members, seen: Array) -> Array:
     """The atoms seen so far, and others across the rows."""
-    family, rows = data.family, data.points
-    rows = _complete(rows)
+    family, rows = data.family, _complete(data.points)
     order = np.argsort(rows.columns[:, 0])
     rows = rows[order[np.linspace(0, len(rows) - 1, min(SITES, len(rows))).round().astype(int)]]
     near = seen[family.log_kernel(seen, rows).argmax(axis=0)]
@@ -108,7 +104,7 @@ class Condition:
         """The rows as low as they may be, and as high."""
         histogram, rows = self.data.empirical.histogram, self.data.points
         if histogram is not None:
-            return Rows(histogram.low, histogram.mass), Rows(histogram.high, histogram.mass)
+            return Rows(histogram.low, w=histogram.mass), Rows(histogram.high, w=histogram.mass)
         complete = _complete(rows)
         return complete, complete
 

@@ -1,4 +1,8 @@
 """A learner's options and its immutable state; merging states, and fitting a batch."""
 
+from .assessment import Truth, regret_of
 from .batch import Fit, fit
-from .model import Model, Options, plain
+from .merge import merged
+from .model import Model, plain
+from .options import Options, check_alike
+from .shards import Shard

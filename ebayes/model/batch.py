@@ -8,17 +8,19 @@ import numpy as np
 
 from .. import step
 from ..data import BLOCK, Rows
-from ..decision import Reader, Rule, missing
-from ..families import Family
+from ..decision import Reader, Rule
+from ..families import Family, hellinger
+from ..inference import log_density
 from ..losses import Loss, SquaredError
 from ..methods import Hathaway, MaximumLikelihood
 from ..methods.known_order import KnownOrder
 from ..prior import Prior
 from ..schedule import Stage
-from ..step import Method, StageData, Step
+from ..step import Lineage, Method, StageData, Step
 from ..summary import Sample, absorb
-from ..summary.sample import SIZE, distinct
-from .model import Options, bound_factor
+from ..summary.sample import SIZE
+from .model import bound_factor
+from .options import Options
 
 LEAST_STAGE = 72  # a batch has no later stage to wait for, so it starts where every order is open
 PASSES = 12
@@ -46,9 +48,8 @@ class Fit:
     def rule(self, loss: Loss | None = None) -> Rule:
         """The Bayes rule that a learner would use; for squared error by default."""
         loss = loss or SquaredError()
-        return Rule(
-            self.average if loss.averaged else self.prior, loss, self._reader, self._interval
-        )
+        prior = self.average if loss.averaged else self.prior
+        return Rule(prior, loss, self._reader, self._interval)
 
 
 def fit(
@@ -79,7 +80,7 @@ def fit(
         raise ValueError("give order= and c= to the method itself")
     options = Options(family=family, method=method, resolution=resolution, seed=seed)
     reader, rows = Reader(family).many(x, w, learn=True, **known)
-    absent = missing(rows)
+    absent = rows.missing
     if (unused := absent | (rows.w == 0)).any():
         rows = rows[~unused]
     if not len(rows):
@@ -102,19 +103,17 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
     assert family is not None
     whole = None
     if family.multivariate or np.ptp(rows.known):
-        whole = Sample(*distinct(rows, np.zeros(len(rows))))
+        whole = Sample.whole(rows)
     summary = whole.thinned(None, rng, SIZE) if whole else absorb(None, rows, None, (0,))
     factor = bound_factor(reader, summary)
     j = max(LEAST_STAGE, (options.schedule.locate(n)[0] or Stage(1, 0, 0, 0)).j)
     stage = Stage(j, math.sqrt(2 * math.log(2 * j * factor) / n), int(n), int(n))
     data = StageData(family, summary, stage, rng, None, options.resolution, batch=True)
-    record, candidates = step.run(options.method, data, n, "geometric", None, 0)
+    record, fits = step.run(options.method, data, n, "geometric", Lineage())
     if whole is not None and summary is not whole:
-        record = _refined(options.method, replace(data, fits=candidates), record, whole)
-    order = np.argsort(record.best.ids)
-    return replace(
-        record, best=Prior.of(family, record.best.weights[order], record.best.theta[order])
-    )
+        record = _refined(options.method, replace(data, fits=fits), record, whole)
+    best, order = record.best, np.argsort(record.best.ids)
+    return replace(record, best=Prior.of(family, best.weights[order], best.theta[order]))
 
 
 def _refined(method: Method, data: StageData, record: Step, whole: Sample) -> Step:
@@ -129,14 +128,14 @@ def _refined(method: Method, data: StageData, record: Step, whole: Sample) -> St
     for _ in range(PASSES):
         last, summary = record.best, whole.thinned(record.best, data.rng, size)
         data = replace(data, summary=summary)
-        record, candidates = step.run(method, data, record.n, "geometric", None, 0)
-        apart = last.family.hellinger(record.best.theta, last.theta, data.known).min(axis=1)
+        record, fits = step.run(method, data, record.n, "geometric", Lineage())
+        apart = hellinger(last.family, record.best.theta, last.theta, data.known).min(axis=1)
         moved = record.n * record.best.weights @ apart**2 if record.order == len(last) else math.inf
         if summary is whole or (moved < STILL and size >= least):
             return record
         grow = size < largest and (moved < STILL or moved >= before / 8 or apart.max() > 0.2)
         size, before = (min(4 * size, largest), math.inf) if grow else (size, moved)
-        data = replace(data, fits=candidates, settled=not grow and moved < math.inf)
+        data = replace(data, fits=fits, settled=not grow and moved < math.inf)
         records.append(record)
     alike = [each for each in records if each.order == record.order]
     return max(alike, key=lambda each: _log_likelihood(each.best, whole.rows))
@@ -145,4 +144,4 @@ def _refined(method: Method, data: StageData, record: Step, whole: Sample) -> St
 def _log_likelihood(prior: Prior, rows: Rows) -> float:
     scored = prior.family.scorable(rows)
     parts = (scored[i : i + BLOCK] for i in range(0, len(scored), BLOCK))
-    return sum(float(prior.log_density(part) @ part.w) for part in parts)
+    return sum(float(log_density(prior, part) @ part.w) for part in parts)

@@ -3,61 +3,26 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
 
 from .. import drift, step
-from ..data import Array, Rows, Settings
+from ..data import Array, Rows
 from ..decision import Reader, Rule
-from ..families import Family
+from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
-from ..losses import Loss, SquaredError
-from ..methods import Hathaway
 from ..prior import Prior
-from ..schedule import Schedule, Stage
-from ..step import Method, StageData, Step
-from ..step.naming import renamed
-from ..summary import Sample, Summary, absorb, merging
+from ..schedule import Stage
+from ..step import Lineage, StageData, Step
+from ..summary import Correction, Sample, Summary, absorb
 from ..summary.sample import SIZE
+from .options import Options
+from .shards import Shard, joined
 
 MOST_STEPS = 512  # kept, of a stream that changes or is forgotten
 MOST_CHANGES = 10_000
-ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit the pool's
+ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
 FORGOTTEN = 1e-3  # of a new row's weight
-
-
-class Options(Settings):
-    family: Family | None = None
-    loss: Loss = Field(default_factory=SquaredError)
-    schedule: Schedule = Field(default_factory=Schedule)
-    method: Method = Field(default_factory=Hathaway)
-    resolution: float | None = Field(default=None, ge=0)
-    seed: int = Field(default=0, ge=0)
-    detector: Any = drift.DEFAULT
-    half_life: float | None = Field(default=None, ge=10)
-
-    @field_validator("detector")
-    @classmethod
-    def _detects(cls, detector: Any) -> Any:
-        rivers = all(hasattr(detector, name) for name in ("update", "drift_detected", "clone"))
-        if isinstance(detector, drift.TwoSample | None) or (rivers and not callable(detector)):
-            return detector
-        raise ValueError("give None, drift.TwoSample() or a river drift detector, such as ADWIN()")
-
-    @model_validator(mode="after")
-    def _provable(self) -> Options:
-        if self.schedule.guarantee == "certified" and self.half_life is not None:
-            raise ValueError("the certified bound is for rows that count alike: give no half_life")
-        return self
-
-
-class Shard(NamedTuple):
-    """A summary of some of the rows, and a fit of them."""
-
-    summary: Summary
-    guide: Prior | None
 
 
 @dataclass(frozen=True)
@@ -119,10 +84,10 @@ class Model:
             return n - self.origin
         return 0.0 if self.current is None else self.current.n
 
-    def parts(self) -> list[Shard]:
+    def shards(self) -> list[Shard]:
         """Every row, once."""
         own = None if self.summary is None else Shard(self.summary, self.best)
-        return [part for part in (self.aside, own) if part is not None]
+        return [shard for shard in (self.aside, own) if shard is not None]
 
     def reading(self, options: Options, reader: Reader, rows: Rows) -> Model:
         """Ready for rows that have settled the columns, or added some."""
@@ -130,9 +95,8 @@ class Model:
         if old.family is None and reader.family is not None:
             options.method.suit(reader.family)
         if old.dimension and reader.dimension and reader.dimension > old.dimension:
-            model = self._widened(
-                np.nanmedian(rows.x[:, old.dimension :][~np.isnan(rows.x).all(1)], 0)
-            )
+            values = np.nanmedian(rows.x[~rows.missing, old.dimension :], 0)
+            model = self.with_columns(values, np.arange(reader.dimension))
         prior = model.steps[-1].prior if model.steps else options.method.initial
         model = replace(model, rule=Rule(prior, options.loss, reader, self.rule.resolution))
         if self.steps or reader.dimension is None:
@@ -143,11 +107,11 @@ class Model:
         summary, borrowed = self.summary, self.borrowed
         if options.half_life is not None:
             factor, least = 0.5 ** (rows.w.sum() / options.half_life), _least(rows)
-            summary = summary and merging.faded(summary, factor, least)
+            summary = summary and summary.faded(factor, least)
             if borrowed is not None:
-                borrowed = Rows(borrowed.x, borrowed.w * factor, borrowed.known)
+                borrowed = replace(borrowed, w=borrowed.w * factor)
                 borrowed = borrowed[borrowed.w >= least] or None
-            rows = merging.aged(rows, options.half_life, least)
+            rows = _aged(rows, options.half_life, least)
         summary = absorb(summary, rows, self.best, (options.seed, self.batches))
         return replace(self, summary=summary, borrowed=borrowed, batches=self.batches + 1)
 
@@ -166,9 +130,8 @@ class Model:
         # After a change the last fit is far from the next, so the search must go on to the end.
         data = self.stage_data(options, stage, thorough or bool(self.changes and not self.j))
         last, guarantee = self.best or options.method.initial, options.schedule.guarantee
-        record, candidates = step.run(options.method, data, plain(n), guarantee, last, self.next_id)
-        if self.changes and (stale := self._stale()) is not None:
-            record = renamed(record, stale, not self.j, self.next_id, data.known)
+        lineage = Lineage(last, self.next_id, self._stale() if self.changes else None, not self.j)
+        record, fits = step.run(options.method, data, plain(n), guarantee, lineage)
         rule = Rule(record.prior, options.loss, self.reader, record.resolution)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
@@ -178,7 +141,7 @@ class Model:
             self,
             rule=rule,
             threshold=threshold,
-            fits=candidates,
+            fits=fits,
             steps=steps,
             j=stage.j,
             next_id=max(self.next_id, max(record.best.ids) + 1),
@@ -190,15 +153,13 @@ class Model:
         """After an alarm at the count n. `fresh` are the last rows absorbed: the changed ones."""
         change = drift.Change(plain(n), plain(n - float(fresh.w.sum())))
         if options.half_life is not None:
-            fresh = merging.aged(fresh, options.half_life, _least(fresh))
+            fresh = _aged(fresh, options.half_life, _least(fresh))
         return replace(
             self,
             summary=None,
             j=0,
             changes=(*self.changes, change)[-MOST_CHANGES:],
-            aside=joined(
-                self.parts(), np.random.default_rng([options.seed, self.batches]), size=ASIDE
-            ),
+            aside=joined(self.shards(), (options.seed, self.batches), size=ASIDE),
             borrowed=fresh,
         ).stepping(options, n)
 
@@ -214,7 +175,7 @@ class Model:
             options.resolution,
             options.loss.averaged,
             thorough,
-            restless=len({record.order for record in self.steps[-2:]}) > 1,
+            order_changed=len({record.order for record in self.steps[-2:]}) > 1,
         )
 
     def _stale(self) -> Prior | None:
@@ -222,43 +183,43 @@ class Model:
         earlier = [s for s in self.steps if s.n < self.changes[-1].n]
         return next((s.best for s in reversed(earlier) if s.n <= self.origin), None)
 
-    def _widened(self, values: Array) -> Model:
-        family, candidates, aside = self.family, self.fits, self.aside
-        dimension = (self.reader.dimension or 0) + len(values)
+    def with_columns(self, values: Array, order: Array) -> Model:
+        """With further columns, which lie near `values`, and then column `order[i]` in place i."""
+        if not (family := self.family.ability(Extensible)):
+            raise ValueError(f"{type(self.family).__name__} has its columns in a fixed order")
 
-        def wide(prior: Prior) -> Prior:
-            return Prior.of(family, prior.weights, family.widen(prior.theta, values), prior.ids)
+        def moved(theta: Array) -> Array:
+            return family.reordered(family.widen(theta, values) if len(values) else theta, order)
 
-        def longer(summary: Summary) -> Sample:
-            assert isinstance(summary, Sample)
-            return Sample(summary.rows.widened(dimension), summary.noise)
+        def prior(old: Prior) -> Prior:
+            return Prior.of(family, old.weights, moved(old.theta), old.ids)
 
+        def rows(old: Rows) -> Rows:
+            return replace(old, x=old.widened(len(order)).x.take(order, 1))
+
+        def summary(old: Summary) -> Sample:
+            sample = old.as_sample()
+            held = None if len(values) else sample.correction  # it knows nothing of new columns
+            held = held and Correction(prior(held.guide), held.counts, moved(held.sums))
+            return Sample(rows(sample.rows), sample.noise, held)
+
+        fits, aside = self.fits, self.aside
         return replace(
             self,
-            summary=self.summary and longer(self.summary),
-            fits=candidates and replace(candidates, theta=family.widen(candidates.theta, values)),
-            steps=tuple(replace(s, best=wide(s.best), prior=wide(s.prior)) for s in self.steps),
-            aside=aside and Shard(longer(aside.summary), aside.guide and wide(aside.guide)),
-            borrowed=self.borrowed and self.borrowed.widened(dimension),
+            summary=self.summary and summary(self.summary),
+            fits=fits and replace(fits, theta=moved(fits.theta)),
+            steps=tuple(replace(s, best=prior(s.best), prior=prior(s.prior)) for s in self.steps),
+            aside=aside and Shard(summary(aside.summary), aside.guide and prior(aside.guide)),
+            borrowed=self.borrowed and rows(self.borrowed),
         )
-
-
-def joined(
-    parts: list[Shard], rng: np.random.Generator, guide: Prior | None = None, size: int = 0
-) -> Shard:
-    """One part for all. Unless a fit of them all is given, their own fits make do."""
-    if guide is None and (fitted := [part for part in parts if part.guide is not None]):
-        priors = [part.guide for part in fitted if part.guide is not None]
-        known = fitted[0].summary.points().typical_known() or 1.0
-        guide = merging.united(priors, [part.summary.n for part in fitted], known)
-    return Shard(merging.merged([part.summary for part in parts], guide, rng, size), guide)
 
 
 def bound_factor(reader: Reader, summary: Summary | None) -> float:
     """What multiplies the band's bound: the views, and e if rows differ in what they bring."""
     assert reader.family is not None and reader.dimension is not None
-    varied = isinstance(summary, Sample) and np.ptp(summary.rows.known) > 0
-    return reader.family.view_count(reader.dimension) * (math.e if varied else 1.0)
+    varied = summary is not None and summary.varied
+    vectors = reader.family.ability(Vectors)
+    return (vectors.view_count(reader.dimension) if vectors else 1) * (math.e if varied else 1.0)
 
 
 def plain(count: float) -> float:
@@ -268,3 +229,12 @@ def plain(count: float) -> float:
 
 def _least(rows: Rows) -> float:
     return FORGOTTEN * min(float(rows.w.mean()), 1.0)
+
+
+def _aged(rows: Rows, half_life: float, least: float) -> Rows:
+    """Each row with the weight that is left to it once the last has come."""
+    rate = np.log(2) / half_life
+    later: Array = np.cumsum(rows.w[::-1])[::-1] - rows.w
+    # A row of weight w is w rows in turn, so it has begun to fade by its own end.
+    w = np.expm1(-rate * rows.w) / np.expm1(-rate) * np.exp(-rate * later)
+    return replace(rows, w=w)[w >= min(least, w.max())]

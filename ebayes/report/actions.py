@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..data import Array, Rows
+from ..data import Array, Rows, quantiles
+from ..families import faults
 from ..losses.base import Targeted
 from ..losses.finite import Table
 from . import canvas, plane
-from .axis import quantiles
 from .canvas import GREY, LIGHT, PALETTE
 from .models import scene_of
 from .scene import Columns, Scene
@@ -47,7 +47,7 @@ def _possible(scene: Scene, t: Array, known: float) -> tuple[Array, Rows]:
     """The rows nearest to the axis's values t that can occur, and where they lie on the axis."""
     family, unit = scene.family, scene.unit(known)[0] if scene.rates else 1.0
     x = np.unique((t / unit).round()) if family.discrete else t / unit
-    x = x[~np.broadcast_to(family.fault(x, known), x.shape)]
+    x = x[~np.broadcast_to(faults(family, x, known), x.shape)]
     return x * unit, scene.rows_at(x, known)
 
 

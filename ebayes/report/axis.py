@@ -2,17 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..data import Array
+from ..data import Array, quantiles
 
 FURTHEST = 15  # times the bulk's width: a group beyond it would flatten the rest
-
-
-def quantiles(values: Array, w: Array, u: Any) -> Array:
-    return np.quantile(values, u, weights=w, method="inverted_cdf")
 
 
 @dataclass(frozen=True)

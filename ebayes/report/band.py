@@ -1,20 +1,19 @@
 """The empirical cdf in its band, which is the test that each step puts to its fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..data import Array
+from ..data import Array, Cdf
+from ..families import Vectors
 from . import canvas
 from .axis import Axis
 from .canvas import ALARM, INK, PALETTE
 from .models import scene_of
 from .scene import Columns, Scene
-
-Cdf = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -80,15 +79,10 @@ def _draw(scene: Scene, ax: Axes, close: bool) -> Axes:
 def _views(scene: Scene) -> Iterator[View]:
     family, rows, (width, least) = scene.family, scene.rows, scene.grain
     half = np.where(width > 0, width / 2, 8 * least)  # wide enough to step over a spike
-    if not family.multivariate:
-        levels, shares = scene.levels(32)
-
-        def mean_cdf(theta: Array, x: Array) -> Array:
-            return np.tensordot(shares, [family.cdf(theta, x, known) for known in levels], 1)
-
-        yield _view(scene, scene.axis(), rows.x, half[0], mean_cdf, 1.0)
+    if not (vectors := family.ability(Vectors)):
+        yield _view(scene, scene.axis(), rows.x, half[0], rows.mean_cdf(family.cdf, 32), 1.0)
         return
-    for values, direction, function in family.views(rows):
+    for values, direction, function in vectors.views(rows):
         if len(np.unique(values[~np.isnan(values)])) < 2:  # a constant column is not fitted
             continue
         if np.count_nonzero(direction) == 1:
@@ -102,8 +96,8 @@ def _views(scene: Scene) -> Iterator[View]:
 
 
 def _view(scene: Scene, axis: Axis, values: Array, half: float, function: Cdf, unit: float) -> View:
-    assert scene.prior is not None
-    low, high, mass = scene.cells(values)
+    assert scene.prior is not None and scene.summary is not None
+    low, high, mass = scene.summary.histogram(values)
     after = np.cumsum(mass) / mass.sum()
     x = np.column_stack([low - half, high + half]).ravel()
     empirical = np.column_stack([after - mass / mass.sum(), after]).ravel()

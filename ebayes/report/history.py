@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from ..model import Truth
 from . import canvas, plane
 from .axis import Axis
 from .canvas import ALARM, GREY, INK, LIGHT, PALETTE
 from .models import Labelled, scene_of
-from .scene import Columns, Scene, Truth
+from .scene import Columns, Scene
 
 DECADES = 7  # of regret shown; a rule that is all but exact would stretch the axis without end
 

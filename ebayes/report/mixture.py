@@ -68,7 +68,8 @@ def _histogram(scene: Scene, ax: Axes) -> None:
 
 def _share_below(scene: Scene, values: Array, edges: Array, step: float) -> Array:
     """The empirical cdf, with each cell's rows spread evenly over it."""
-    low, high, mass = scene.cells(values)
+    assert scene.summary is not None
+    low, high, mass = scene.summary.histogram(values)
     width = high - low + step
     reached = edges[:, None] - low + step / 2
     part = np.where(width > 0, reached.clip(0, width) / np.where(width > 0, width, 1), reached > 0)
@@ -78,7 +79,7 @@ def _share_below(scene: Scene, values: Array, edges: Array, step: float) -> Arra
 def _bin_shares(scene: Scene, prior: Any, centres: Array, width: float) -> Array:
     """(k, m): each atom's share of the rows in each bin, over the rows' se, exposure or trials."""
     ends, total = np.concatenate([centres - width / 2, centres + width / 2]), 0.0
-    levels, shares = scene.levels(200 if scene.family.discrete else 32)
+    levels, shares = scene.rows.levels(200 if scene.family.discrete else 32)
     if scene.rates:  # a row with no exposure has no rate
         levels, shares = levels[levels > 0], shares[levels > 0] / shares[levels > 0].sum()
     for known, share in zip(levels.tolist(), shares, strict=True):

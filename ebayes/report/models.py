@@ -9,10 +9,12 @@ import numpy as np
 from ..data import Array, Rows
 from ..estimators import MixtureClassifier
 from ..estimators.base import MixtureEstimator
+from ..estimators.classifier.decisions import Decisions
 from ..learner import Learner
 from ..losses.finite import Table
+from ..model import Truth
 from .canvas import GREY, PALETTE
-from .scene import Columns, Scene, Truth
+from .scene import Columns, Scene
 
 
 def scene_of(model: Any, columns: Columns = None, truth: Truth = None) -> Scene:
@@ -38,10 +40,12 @@ class Labelled(Scene):
 
     @cached_property
     def policy(self) -> Table:
-        classes, costs = self.model.classes, self.model.loss
-        if not classes:
-            return Table(["no label yet"], np.zeros((1, 1)))
-        return costs.table(classes) if costs else Table(classes, 1 - np.eye(len(classes)))
+        classes = self.model.classes
+        return (
+            Decisions(self.model.loss, classes)
+            if classes
+            else Table(["no label yet"], np.zeros((1, 1)))
+        )
 
     @cached_property
     def actions(self) -> tuple[Hashable, ...]:

@@ -15,12 +15,13 @@ from matplotlib.figure import Figure
 
 from ..data import html_table
 from ..keyed import Keyed
+from ..model import Truth
 from . import band, history, keys, words
 from .actions import decisions
 from .canvas import SIZE
 from .mixture import fit
 from .models import Labelled, scene_of
-from .scene import Columns, Scene, Truth
+from .scene import Columns, Scene
 
 # The browser draws the text, in whatever script it is written.
 SVG = {"svg.fonttype": "none", "svg.hashsalt": "ebayes", "font.size": 11}

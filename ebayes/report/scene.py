@@ -1,26 +1,23 @@
 """What the pictures need of a learner, each part worked out once."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
 from scipy import special
 
-from ..data import Array, Rows
+from ..data import Array, Rows, quantiles
 from ..families import Family
 from ..learner import Learner
 from ..losses import Policy
 from ..losses.finite import Table
-from ..prior import Prior
+from ..model import Truth
 from ..regret import Regret
-from ..summary import Cells
-from ..summary.empirical import Histogram
-from .axis import Axis, quantiles
+from .axis import Axis
 from .canvas import PALETTE
 
 Columns = str | Sequence[Hashable] | None
-Truth = Prior | Mapping[float, Prior] | None
 
 
 class Scene:
@@ -57,17 +54,7 @@ class Scene:
 
     @cached_property
     def varied(self) -> bool:
-        """Do the rows differ in se, exposure or trials?"""
         return bool(np.ptp(self.rows.known) > 0)
-
-    def levels(self, count: int) -> tuple[Array, Array]:
-        """At most `count` values of se, exposure or trials that stand for the rows', and shares."""
-        values, index = np.unique(self.rows.each_known, return_inverse=True)
-        shares = np.bincount(index, self.rows.w)
-        if len(values) > count:
-            u = (np.arange(count) + 0.5) / count
-            return quantiles(values, shares, u), np.full(count, 1 / count)
-        return values, shares / shares.sum()
 
     @property
     def per_unit(self) -> bool:
@@ -96,14 +83,6 @@ class Scene:
         width = 1.0 if self.family.discrete else empirical.resolution
         d = len(self.names)
         return np.broadcast_to(width, d), np.broadcast_to(empirical.least_scale, d)
-
-    def cells(self, values: Array) -> Histogram:
-        """The empirical cdf of one value a row. Cells know their edges, which points do not."""
-        if isinstance(self.summary, Cells):
-            return Histogram(*self.summary.table[:3])
-        seen = ~np.isnan(values)
-        distinct, index = np.unique(values[seen], return_inverse=True)
-        return Histogram(distinct, distinct, np.bincount(index, self.rows.w[seen]))
 
     # Axes
 

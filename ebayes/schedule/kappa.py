@@ -6,20 +6,10 @@ lazy from scipy.optimize import linprog
 
 from ..data import Array
 from ..distances.atoms import corners, reach
-from ..families import Family
+from ..families import Family, listed_atoms
 
 POINTS = 512  # at which the cdfs are compared; more could only raise κ
 LEAST_KAPPA = 1e-6  # below it the second stage would wait for 10¹³ rows
-
-
-def candidates(family: Family, purpose: str) -> Array:
-    """(C, p): the atoms that the family lists."""
-    listed = getattr(family, "candidates", None)
-    if listed is None:
-        raise ValueError(
-            f"{purpose} needs listed atoms: use families.Finite({type(family).__name__}(), ...)"
-        )
-    return listed
 
 
 def checkpoints(family: Family, theta: Array, known: float) -> Array:
@@ -29,7 +19,7 @@ def checkpoints(family: Family, theta: Array, known: float) -> Array:
 
 
 def kappa_of(family: Family, known: float | None = None) -> float:
-    theta = candidates(family, "the certified schedule")
+    theta = listed_atoms(family, "the certified schedule")
     if family.multivariate:
         raise ValueError(
             "the certified schedule needs rows of one column: in several, bounded memory keeps "
@@ -54,7 +44,7 @@ def kappa(family: Family, cdfs: Array) -> float:
     ‖λ‖₁ ‖Q(G) − Q(G′)‖. One linear program an orthant finds the least ‖λ‖₁, and by duality no
     smaller factor holds.
     """
-    theta = family.coordinates(candidates(family, "κ"))
+    theta = family.coordinates(listed_atoms(family, "κ"))
     gaps, worst = cdfs[1:] - cdfs[0], 1.0  # differences remove the constant
     both = np.hstack([gaps, -gaps])
     for inside in (reach(corners(theta), theta) <= 0).astype(float):

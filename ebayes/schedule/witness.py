@@ -14,7 +14,7 @@ from scipy import special
 
 from ..data import Array
 from ..distances import atoms
-from ..families import Family
+from ..families import Family, Listed
 from ..prior import Prior
 from . import bounds
 
@@ -43,7 +43,7 @@ class Pair(NamedTuple):
 def search(
     family: Family, j: int, box: Mapping[str, tuple[float, float]], tries: int, seed: int
 ) -> Witness:
-    if family.multivariate or hasattr(family, "candidates"):
+    if family.multivariate or family.ability(Listed):
         raise ValueError("the search needs rows of one column, and parameters that move freely")
     if j < 1:
         raise ValueError(f"stages start at 1, not {j}")

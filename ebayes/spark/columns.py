@@ -11,7 +11,6 @@ from pyspark.sql import types as T
 
 from ..data import Array, Rows
 from ..decision import Reader, Rule
-from ..families import MultivariateNormal, Normal
 from ..losses import Custom
 from ..losses.finite import Table
 
@@ -66,7 +65,7 @@ class Layout:
                     f"the column {name!r} holds {kind.simpleString()}, not numbers: "
                     "cast it, or name the rows' values with columns="
                 )
-        family = reader.family or (Normal() if len(values) == 1 else MultivariateNormal())
+        family = reader.family_for(len(values))
         width = reader.dimension or family.columns or len(values)
         if len(values) != width or set(values) != set(reader.columns or values):
             wanted = list(reader.columns) if reader.columns else f"{width} of them"

@@ -1,97 +1,88 @@
-"""Arrays and settings as JSON."""
+"""Any saved thing as JSON, and back."""
 
 import base64
 import math
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
 
-from ..data import Array, Settings
+from ..data import Array, Rows, Settings
 from ..data.settings import MAX_STATE_BYTES
+from ..drift import Monitor
+from ..drift.cusum import Cusum
 from ..prior import Prior
-from .files import StateError
+from ..step import Step
+from .tags import KINDS, TAGS
 
 LARGE = 64  # numbers; from this many on, an array is compressed
+PLAIN = frozenset([bool, int, float, str, type(None)])
+type Given = Mapping[str, Any]  # what is kept elsewhere, so that only its name is written
 
 
-def _array_to_text(array: Array) -> str:
-    data = np.asarray(array, "<f8").tobytes()
-    if array.size >= LARGE:  # like bytes of the numbers go together, and those compress
-        data = zlib.compress(np.frombuffer(data, "u1").reshape(-1, 8).T.tobytes(), 1)
-    return f"{'x'.join(map(str, array.shape))}:{base64.b64encode(data).decode()}"
+class StateError(ValueError):
+    """A state cannot be saved or opened."""
 
 
-def _array_from_text(value: Any) -> Array:
-    if isinstance(value, np.ndarray):
-        return value
-    sizes, _, text = str(value).partition(":")
-    shape, data = [int(size) for size in sizes.split("x")], base64.b64decode(text, validate=True)
-    if math.prod(shape) >= LARGE:
-        try:
-            data = zlib.decompressobj().decompress(data, min(8 * math.prod(shape), MAX_STATE_BYTES))
-        except zlib.error as error:
-            raise ValueError(error) from None
-        data = np.frombuffer(data, "u1").reshape(8, -1).T.tobytes()
-    return np.frombuffer(data, "<f8").reshape(shape).astype(float)
-
-
-# The shape, then little-endian float64 in base64: exact, and a third the size of decimals.
-Floats = Annotated[Any, PlainValidator(_array_from_text), PlainSerializer(_array_to_text)]
-
-
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "float": float,
-    "items": dict,
-    "array": _array_from_text,
-    "prior": lambda parts: Prior.of(*parts),
-}
-
-
-def described(value: Any) -> Any:
-    """A setting or a name as JSON. The user's own code is only named, as {"own": name}."""
+def described(value: Any, given: Given | None = None) -> Any:
+    """Without `given` it is a setting, in which the user's own code is named, as {"own": name}."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if type(value) in (tuple, list):
-        return [described(item) for item in value]
-    if isinstance(value, dict):
-        return {"items": [described(pair) for pair in value.items()]}
+    if (kind := type(value)) in PLAIN:
+        return {"float": str(value)} if kind is float and not math.isfinite(value) else value
+    if kind in (tuple, list):
+        return [described(item, given) for item in value]
     if isinstance(value, np.ndarray):
         return {"array": _array_to_text(value)}
+    if isinstance(value, dict):
+        return {"items": described(list(value.items()), given)}
+    for name, other in (given or {}).items():
+        if value is other or (kind is type(other) and value == other):
+            return {"given": name}
     if isinstance(value, Prior):
-        return {"prior": described([value.family, value.weights, value.theta, value.ids])}
-    if isinstance(value, Settings):
-        settings = {name: described(item) for name, item in value}
-        return {"kind" if _built_in(type(value)) else "own": type(value).__name__, **settings}
-    return {"own": getattr(value, "__name__", type(value).__name__)}
-
-
-def rebuilt(description: Any, name: str) -> Any:
-    if isinstance(description, list):
-        return tuple(rebuilt(item, name) for item in description)
-    if not isinstance(description, dict):
-        return description
-    if "own" in description:
+        return {"prior": described([value.family, value.weights, value.theta, value.ids], given)}
+    if kind in TAGS or isinstance(value, Settings):
+        head = {"kind": TAGS[kind]} if kind in TAGS else {"own": kind.__name__}
+        return head | {name: described(item, given) for name, item in _fields(value).items()}
+    if given is not None:
         raise StateError(
-            f"the saved {name} uses your own code ({description['own']}), which is never stored: "
-            f"pass it again, as {name}=..."
+            "only text, numbers and tuples of them can be saved as names, keys or labels, and not "
+            f"a {kind.__name__}: {value!r:.60}"
         )
-    if "kind" not in description:
-        ((form, content),) = description.items()
-        return _READERS[form](rebuilt(content, name))
-    settings = {key: rebuilt(item, name) for key, item in description.items() if key != "kind"}
-    for kind in _kinds(Settings):
-        if kind.__name__ == description["kind"].replace("Rich", "KMeansEM") and _built_in(kind):
-            return kind.model_validate(settings)
-    raise StateError(
-        f"the saved {name} is a {description['kind']}, which this ebayes does not have"
-    )
+    return {"own": getattr(value, "__name__", kind.__name__)}
+
+
+def rebuilt(description: Any, name: str = "state", given: Given = frozendict()) -> Any:
+    """The reverse of `described`. `name` is the keyword under which own code is passed again."""
+    try:
+        return description if type(description) in PLAIN else _rebuilt(description, name, given)
+    except StateError:
+        raise
+    except (TypeError, ValueError, zlib.error) as error:
+        raise StateError(f"the saved {name} is damaged: {error}") from None
+
+
+def _rebuilt(description: Any, name: str, given: Given) -> Any:
+    match description:
+        case list():
+            return tuple(rebuilt(item, name, given) for item in description)
+        case {"own": own}:
+            for value in given.values():  # such as the family of a starting prior
+                if same_but_for_code(described(value), description):
+                    return value
+            raise StateError(
+                f"the saved {name} uses your own code ({own}), which is never stored: "
+                f"pass it again, as {name}=..."
+            )
+        case {"kind": tag, **rest}:
+            return _built(tag, {key: rebuilt(item, name, given) for key, item in rest.items()})
+        case {"given": key}:
+            return given[key]
+    ((form, content),) = description.items()
+    return _READERS[form](rebuilt(content, name, given))
 
 
 def same_but_for_code(a: Any, b: Any) -> bool:
@@ -103,11 +94,53 @@ def same_but_for_code(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-def _built_in(kind: type) -> bool:
-    return kind.__module__.startswith("ebayes.")
+def _fields(value: Any) -> dict[str, Any]:
+    match value:
+        case Rows() | Monitor():  # so that how the stream was cut leaves no trace
+            value = value.compact()
+        case Cusum():  # a river detector is the user's own, and starts afresh
+            value = value._replace(judges=())
+        case Step() if value.prior == value.best:
+            value = replace(value, prior=None)  # type: ignore[arg-type]
+    return {name: getattr(value, name) for name in _names(type(value))}
 
 
-def _kinds(base: type[Settings]) -> Iterator[type[Settings]]:
-    for kind in base.__subclasses__():
-        yield kind
-        yield from _kinds(kind)
+def _built(tag: str, values: dict[str, Any]) -> Any:
+    kind: Any = KINDS.get(tag)
+    if unknown := values.keys() - _names(kind) if kind else {tag}:
+        raise StateError(f"the state is from a newer release: this ebayes has no {min(unknown)!r}")
+    if kind is Step:
+        values["prior"] = values["prior"] or values["best"]
+    return kind.model_validate(values) if issubclass(kind, Settings) else kind(**values)
+
+
+@cache
+def _names(kind: Any) -> tuple[str, ...]:
+    if issubclass(kind, Settings):
+        return tuple(kind.model_fields)
+    return kind._fields if issubclass(kind, tuple) else tuple(each.name for each in fields(kind))
+
+
+def _array_to_text(array: Array) -> str:
+    """The shape, then little-endian float64 in base64: exact, and a third the size of decimals."""
+    data = np.asarray(array, "<f8").tobytes()
+    if array.size >= LARGE:  # like bytes of the numbers go together, and those compress
+        data = zlib.compress(np.frombuffer(data, "u1").reshape(-1, 8).T.tobytes(), 1)
+    return f"{'x'.join(map(str, array.shape))}:{base64.b64encode(data).decode()}"
+
+
+def _array_from_text(value: str) -> Array:
+    sizes, _, text = value.partition(":")
+    shape, data = [int(size) for size in sizes.split("x")], base64.b64decode(text, validate=True)
+    if math.prod(shape) >= LARGE:
+        data = zlib.decompressobj().decompress(data, min(8 * math.prod(shape), MAX_STATE_BYTES))
+        data = np.frombuffer(data, "u1").reshape(8, -1).T.tobytes()
+    return np.frombuffer(data, "<f8").reshape(shape).astype(float)
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "float": float,
+    "items": dict,
+    "array": _array_from_text,
+    "prior": lambda parts: Prior.of(*parts),
+}

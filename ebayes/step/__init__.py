@@ -2,4 +2,5 @@
 
 from .correction import corrected
 from .method import Choice, Method, StageData
+from .naming import Lineage
 from .record import Step, run

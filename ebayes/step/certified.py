@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Array
+from ..families import hellinger, listed_atoms
 from ..fitting import least_excess
 from ..prior import Prior
-from ..schedule.kappa import candidates, checkpoints, kappa
+from ..schedule.kappa import checkpoints, kappa
 from .method import Choice, Method, StageData
 
 
@@ -18,14 +19,14 @@ def certify(method: Method, data: StageData) -> tuple[Choice, str]:
     mixture is within δ/2 plus the choice's distance of the choice's, and that must be below κ/j.
     """
     family, j = data.family, data.stage.j
-    theta = candidates(family, "the certified schedule")
+    theta = listed_atoms(family, "the certified schedule")
     choice = method.choose(replace(data, average=False))
     if data.empirical.histogram is None:  # rows that differ in se, exposure or trials
         return choice, "uncertified"
     points, heights = _exact_points(data, checkpoints(family, theta, data.known))
     cdfs = family.cdf(theta, points, data.known)
     excess = np.hstack([cdfs - heights, heights - cdfs])
-    clashes = np.triu(family.hellinger(theta, theta, data.known) < 1 / j, 1)
+    clashes = np.triu(hellinger(family, theta, theta, data.known) < 1 / j, 1)
     room = kappa(family, cdfs) / j - data.tolerance - data.slack
     weights = choice.best.weights @ (choice.best.theta[:, None] == theta).all(axis=2)
     used = weights > 0

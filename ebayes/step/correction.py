@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..fitting import EStep, Fits, Problem, expect, run_em
-from ..prior import match, overlap
-from ..summary.sample import SAME_ATOM
+from ..inference import claims, match, overlap
+from ..summary.corrections import SAME_ATOM
 from .method import StageData
 
 
@@ -17,7 +17,7 @@ def with_correction(data: StageData, problem: Problem, at: EStep) -> Problem:
         return problem
     w = problem.rows.w
     posterior = problem.by_row(at.resp[0]) / w
-    earlier = correction.guide.posterior(data.family.scorable(data.fitted.rows))
+    earlier = claims(correction.guide, data.family.scorable(data.fitted.rows))
     partner = match(overlap(posterior, earlier, w), SAME_ATOM)
     counts = correction.counts[partner]
     found = (partner >= 0) & (counts > -0.75 * (posterior @ w))

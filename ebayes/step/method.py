@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Array, Rows, Settings
-from ..families import Family
-from ..families.base import Chart
+from ..families import Chart, Extensible, Family
 from ..fitting import Band, Fits, Problem
 from ..prior import Prior
 from ..schedule import Stage
-from ..summary import Cells, Empirical, Summary
-from .spikes import at_most
+from ..summary import Empirical, Summary
 
 FINE_ROUNDING = 0.05  # of an atom's spread; a resolution below this changes nothing
 SPIKE_WIDTH = 0.1  # of a rounding interval
@@ -30,10 +28,8 @@ class StageData:
     resolution: float | None = None  # the user's; otherwise it comes from the rows
     average: bool = True  # may Gₙ be an average of candidates?
     batch: bool = False  # no step follows, so this one must search to the end
-    restless: bool = False  # the last step changed the order, so more may be left to find
-    settled: bool = (
-        False  # the candidates has the structure, so only its parameters are left to move
-    )
+    order_changed: bool = False  # at the last step, so more may be left to find
+    settled: bool = False  # `fits` have the structure, so only their parameters are left to move
     most_spikes: int | None = None  # that may be set apart, as atoms of their own
     start: tuple[Prior, float] | None = None  # earlier knowledge, and the rows that it counts as
 
@@ -44,33 +40,25 @@ class StageData:
         if self.valleys is not None:
             order = max(order, len(self.valleys) + 1)
         size = 8 + 4 * order + 4 * max(order - 6, 0) + 3 * self.summary.n**0.25 + 96 * self.batch
-        empirical = self.summary.empirical(self.family, int(size), self.resolution)
-        return at_most(empirical, self.most_spikes)
+        whole = self.summary.empirical(self.family, int(size), self.resolution)
+        return whole.with_spikes(self.most_spikes)
 
     @cached_property
     def valleys(self) -> Array | None:
-        """Where the rows thin out between groups. Cells show it more finely than the empirical."""
-        return self.summary.valleys() if isinstance(self.summary, Cells) else None
+        return self.summary.valleys()
 
     @cached_property
     def fitted(self) -> Empirical:
-        """The empirical, followed by the rows that stand for earlier knowledge."""
-        empirical = self.empirical
+        """The stream, followed by the rows that stand for earlier knowledge."""
         if self.start is None:
-            return empirical
+            return self.empirical
         prior, worth = self.start
-        extra = prior.typical_rows(worth, self.known)
-        more = {
-            name: np.pad(values, (0, len(extra)))
-            for name in ("blur", "noise")
-            if (values := getattr(empirical, name)) is not None
-        }
-        rows = Rows.join([empirical.rows, extra])
-        return replace(empirical, rows=rows, blur=more.get("blur"), noise=more.get("noise"))
+        return self.empirical.plus(prior.typical_rows(worth, self.known))
 
     @cached_property
     def chart(self) -> Chart:
-        return self.family.chart(self.fitted.rows)
+        extensible, rows = self.family.ability(Extensible), self.fitted.rows
+        return extensible.chart(rows) if extensible else Chart(self.family.scorable(rows))
 
     @cached_property
     def points(self) -> Rows:
@@ -85,7 +73,7 @@ class StageData:
 
     @cached_property
     def problem(self) -> Problem:
-        """Plain maximum likelihood on the empirical, in the chart's terms."""
+        """Plain maximum likelihood on the summary, in the chart's terms."""
         floor = self.charted(self.empirical.least_scale)
         return Problem(self.family, self.chart.rows, floor, self.interval)
 
@@ -133,6 +121,17 @@ class StageData:
             thetas.append(self.family.alone(spikes, np.broadcast_to(width, spikes.x.shape)))
             weights = np.concatenate([weights * rest, spikes.w]) / (rest + spikes.w.sum())
         return Prior.of(self.family, weights, np.vstack(thetas))
+
+    def choice(
+        self, weights: Array, theta: Array, fits: Fits | None = None, c: float | None = None
+    ) -> Choice:
+        """Of one member. It and `fits` are in the chart's terms."""
+        prior, fits = self.prior(weights, theta), fits and self.outward(fits)
+        distance = self.band.distance(weights, theta)
+        return Choice(prior, prior, distance, fits, c if self.family.scaled else None)
+
+    def outward(self, fits: Fits) -> Fits:
+        return replace(fits, theta=self.chart.outward(fits.theta))
 
     def felt_interval(self, prior: Prior) -> float:
         """`interval`, unless it is too fine to change a posterior."""

@@ -1,40 +1,55 @@
-"""The ids of atoms across a change."""
+"""The ids of atoms, from step to step and across a change."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from ..prior import Prior, match
-from .record import Step
+from ..data import Rows
+from ..inference import claims, named, overlap
+from ..prior import Prior
+from .method import Choice, StageData
 
+SAME_GROUP = 0.3  # the overlap at which an atom keeps another's id
 GONE = 0.05  # with less affinity than this, an atom is another one: 4.9 standard deviations apart
 BACK = 0.6  # with more, it is the same one again: 2 apart
 
 
-def renamed(record: Step, stale: Prior, first: bool, next_id: int, known: float) -> Step:
-    """A step after a change, with its ids set against `stale`, the best fit from before it.
+class Lineage(NamedTuple):
+    """The earlier atoms that a step's are named after."""
 
-    A step names atoms by the rows that they claim. But every row is claimed by some old atom,
-    however far away, and a rare atom may have no row yet.
-    """
-    best = record.best
-    ids, old = np.array(best.ids), np.array(stale.ids)
-    affinity = best.family.affinity(best.theta, stale.theta, known)
-    unnamed = ids >= next_id
-    if first:
-        unnamed |= ((ids[:, None] == old) & (affinity < GONE)).any(axis=1)
-    if not unnamed.any():
-        return record
-    free = ~np.isin(old, ids[~unnamed])
-    partner = match(np.where(unnamed[:, None] & free, affinity, 0), BACK)
-    ids = np.where(partner >= 0, old[partner], ids)
-    new = np.flatnonzero(unnamed & (partner < 0))
-    ids[new[np.argsort(ids[new])]] = next_id + np.arange(len(new))
-    names = dict(zip(best.ids, ids.tolist(), strict=True))
+    last: Prior | None = None  # the best member of the step before
+    next_id: int = 0
+    stale: Prior | None = None  # the best member from before the last change
+    restarted: bool = False  # no step has run since that change
 
-    def named(prior: Prior) -> Prior:
-        return Prior.of(
-            best.family, prior.weights, prior.theta, [names.get(i, i) for i in prior.ids]
-        )
+    def name(self, choice: Choice, data: StageData) -> tuple[Prior, Prior]:
+        """The best member and Gₙ. The atoms that only lesser candidates have are −1, −2, …"""
+        best = _after(choice.best, self.last, data.points, count(self.next_id))
+        if self.stale is not None:
+            best = self._across_change(best, self.stale, data.known)
+        if choice.prior is choice.best:
+            return best, best
+        return best, _after(choice.prior, best, data.points, count(-1, -1))
 
-    return replace(record, best=named(best), prior=named(record.prior))
+    def _across_change(self, best: Prior, stale: Prior, known: float) -> Prior:
+        """Some old atom claims every row, however far away, and a rare atom may have none."""
+        ids, affinity = np.array(best.ids), best.family.affinity(best.theta, stale.theta, known)
+        unnamed = ids >= self.next_id
+        if self.restarted:
+            unnamed |= ((ids[:, None] == stale.ids) & (affinity < GONE)).any(axis=1)
+        back = unnamed[:, None] & ~np.isin(stale.ids, ids[~unnamed]) & (affinity >= BACK)
+        likeness = np.hstack([np.where(back, affinity, -1), np.diag(~unnamed) - 0.5])
+        return named(best, likeness, [*stale.ids, *best.ids], count(self.next_id), ids)
+
+
+def _after(prior: Prior, last: Prior | None, rows: Rows, fresh: Iterator[int]) -> Prior:
+    """An atom keeps the id of the earlier atom that claimed the same rows."""
+    likeness = np.empty((len(prior), 0))
+    if last is not None:
+        shared = overlap(claims(prior, rows), claims(last, rows), rows.w)
+        lighter = np.minimum(prior.weights[:, None] / last.weights, 1)  # a sliver is no heir
+        likeness = np.where(shared >= SAME_GROUP, shared * lighter**0.1, -1)
+    centres = prior.family.centre(prior.theta, 1.0).reshape(len(prior), -1)
+    return named(prior, likeness, last.ids if last else (), fresh, centres[:, 0])

@@ -4,16 +4,21 @@ The empirical cdf is exact at every cell's edges. For fitting, a cell is the two
 its moments (Gauss's rule), which leaves an error of the fourth order in its width, in any family.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..data import Array, Rows
 from ..families import Family
+from ..prior import Prior
 from . import ties
-from .empirical import Empirical, Histogram
+from .empirical import Empirical, Histogram, Summary
+from .sample import Sample
 from .valleys import borders, valleys
 
+BATCH = 2048  # rows
 MOST, KEPT = 320, 256  # past MOST cells, neighbours merge until KEPT are left
 A_GROUP = 16  # cells for each group that shows, if that makes more
 OVERFULL = 16 / KEPT  # the share of the rows at which a cell is opened again
@@ -28,16 +33,19 @@ class Cells:
     known: float  # the rows' one se, exposure or trials
     resolution: float = 0.0
     unsure: float = 0.0  # rows that may lie on the wrong side of an edge
-
-    @classmethod
-    def empty(cls, known: float) -> Cells:
-        return cls(np.empty((7, 0)), known)
+    guided = varied = False
 
     @property
     def n(self) -> float:
         return float(self.table[COUNT].sum())
 
-    def absorb(self, rows: Rows) -> Cells:
+    @property
+    def batch_size(self) -> int:
+        return BATCH - round(self.n) % (BATCH // 4)  # it fills at a look, which saves a pause
+
+    def absorb(self, rows: Rows, guide: Prior | None, seed: Any) -> Summary:
+        if np.count_nonzero(rows.known != self.known):
+            return self.as_sample().absorb(rows, guide, seed)
         table, unsure = self.table, self.unsure
         # A stream that has moved into one cell needs finer ones there.
         full = (table[COUNT] > OVERFULL * self.n) & (table[LOW] < table[HIGH])
@@ -50,32 +58,42 @@ class Cells:
         cells = Cells(table, self.known, resolution or self._still(x), unsure)
         return cells._within_bounds()
 
-    def merge(self, other: Cells) -> Cells:
-        """Cells for both streams. They overlap, so both sets are opened into their points."""
-        unsure = self.unsure + other.unsure
-        for table in (self.table, other.table):
-            unsure += table[COUNT, table[VALUES] > 1].max(initial=0)
-        table = _united(_opened(np.hstack([self.table, other.table])))
-        resolution = max(self.resolution, other.resolution)
-        return Cells(table, self.known, resolution, unsure)._within_bounds()
+    def merge(
+        self, others: Sequence[Summary], guide: Prior | None, seed: Any, size: int
+    ) -> Summary:
+        alike = [each for each in others if isinstance(each, Cells) and each.known == self.known]
+        if len(alike) < len(others):
+            return self.as_sample().merge(others, guide, seed, size)
+        return _by_halves([self, *alike])
+
+    def faded(self, factor: float, least: float) -> Cells | None:
+        table = np.ascontiguousarray(self.table[:, self.table[COUNT] * factor >= least])
+        table[[COUNT, M2, M3]] *= factor
+        return replace(self, table=table, unsure=self.unsure * factor) if table.size else None
+
+    def as_sample(self) -> Sample:
+        return Sample.of(self.points())
+
+    def histogram(self, values: Array) -> Histogram:
+        return Histogram(*self.table[:3])  # cells know their edges, which points do not
 
     def points(self) -> Rows:
         table = _opened(self.table)
-        return Rows(table[LOW], table[COUNT], self.known)
+        return Rows(table[LOW], w=table[COUNT], known=self.known)
 
     def valleys(self) -> Array:
         low, high, count = self.table[:3]
         return valleys(low, high, count, unsure=self.unsure)
 
-    def empirical(self, family: Family, size: int, resolution: float | None = None) -> Empirical:
+    def empirical(self, family: Family, size: int, resolution: float | None) -> Empirical:
         """The stream as at most `size` cells' points."""
         width = self.resolution if resolution is None else resolution
-        table, spikes = self.table, Rows(np.empty(0), np.empty(0), self.known)
+        table, spikes = self.table, Rows.of(np.empty(0), self.known)
         if np.any(able := family.can_spike(table[LOW])):
             found, beside = self._spikes()
             if (found := found & able).any():
                 table = table.copy()
-                spikes = Rows(table[LOW, found], (table[COUNT] - beside)[found], self.known)
+                spikes = replace(spikes, x=table[LOW, found], w=(table[COUNT] - beside)[found])
                 table[COUNT, found] = beside[found]
                 table = table[:, table[COUNT] > 0]
         histogram = Histogram(table[LOW], table[HIGH], table[COUNT])
@@ -84,7 +102,7 @@ class Cells:
         points, wide = _opened(table), table[LOW] < table[HIGH]
         blur = np.sqrt(table[M2] / table[COUNT])
         return Empirical(
-            Rows(points[LOW], points[COUNT], self.known),
+            replace(spikes, x=points[LOW], w=points[COUNT]),
             spikes,
             width,
             width / 10 or ties.least_scale(self.table[LOW]),
@@ -118,6 +136,29 @@ class Cells:
         if self.table.shape[1] <= kept * MOST / KEPT:
             return self
         return replace(self, table=_coarsened(self.table, kept, self._spikes()[0]))
+
+
+def absorb(summary: Summary | None, rows: Rows, guide: Prior | None, seed: Any) -> Summary:
+    """Cells serve one column with one se, exposure or trials, and a sample serves the rest."""
+    if summary is None:
+        line = rows.x.ndim == 1
+        summary = (
+            Cells(np.empty((7, 0)), float(rows.each_known[0])) if line else Sample.of(rows[:0])
+        )
+    return summary.absorb(rows, guide, seed)
+
+
+def _by_halves(cells: Sequence[Cells]) -> Cells:
+    """Each merge blurs the edges a little, so no stream goes through more than log₂ of them."""
+    if len(cells) == 1:
+        return cells[0]
+    a, b = _by_halves(cells[: len(cells) // 2]), _by_halves(cells[len(cells) // 2 :])
+    # They overlap, so both sets of cells are opened into their points.
+    unsure = a.unsure + b.unsure
+    for table in a.table, b.table:
+        unsure += table[COUNT, table[VALUES] > 1].max(initial=0)
+    table = _united(_opened(np.hstack([a.table, b.table])))
+    return Cells(table, a.known, max(a.resolution, b.resolution), unsure)._within_bounds()
 
 
 def _sorted(rows: Rows) -> tuple[Array, Array]:
@@ -159,12 +200,7 @@ def _grouped(table: Array, starts: Array) -> Array:
 
 
 def _combined(
-    low: Array,
-    high: Array,
-    count: Array,
-    values: Array,
-    starts: Array,
-    moments: Array | None = None,
+    low: Array, high: Array, count: Array, values: Array, starts: Array, moments: Any = None
 ) -> Array:
     """One cell from each run that begins at `starts`. Without moments, the parts are points."""
     sizes, add = np.concatenate([starts[1:], [len(low)]]) - starts, np.add.reduceat

@@ -1,18 +1,14 @@
-"""A summary as the step sees it."""
+"""What a summary can do, and the empirical distribution that it gives the step."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from ..data import Array, Rows
+from ..families import Family
 from ..prior import Prior
-
-
-class Histogram(NamedTuple):
-    """An empirical cdf: `mass` rows lie in each of the ordered intervals [low, high]."""
-
-    low: Array
-    high: Array
-    mass: Array
 
 
 class Correction(NamedTuple):
@@ -21,6 +17,14 @@ class Correction(NamedTuple):
     guide: Prior
     counts: Array
     sums: Array
+
+
+class Histogram(NamedTuple):
+    """An empirical cdf: `mass` rows lie in each of the ordered intervals [low, high]."""
+
+    low: Array
+    high: Array
+    mass: Array
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,65 @@ class Empirical:
     blur: Array | None = None  # the standard deviation of the cell behind each point
     noise: Array | None = None  # the variance that thinning has added to each weight
     correction: Correction | None = None
+
+    def plus(self, more: Rows) -> Empirical:
+        """With further rows, which neither cells nor thinning have blurred."""
+        blur, noise = (
+            v if v is None else np.pad(v, (0, len(more))) for v in (self.blur, self.noise)
+        )
+        return replace(self, rows=Rows.join([self.rows, more]), blur=blur, noise=noise)
+
+    def with_spikes(self, most: int | None) -> Empirical:
+        """The heaviest `most` spikes stay, and the others are rows like any other."""
+        if most is None or len(self.spikes) <= most:
+            return self
+        ranked, histogram = np.argsort(-self.spikes.w, kind="stable"), self.histogram
+        plain = self.spikes[ranked[most:]]
+        if histogram is not None:
+            cells = np.hstack([histogram, [plain.x, plain.x, plain.w]])
+            low, first, index = np.unique(cells[0], return_index=True, return_inverse=True)
+            histogram = Histogram(low, cells[1, first], np.bincount(index, cells[2]))
+        return replace(self.plus(plain), spikes=self.spikes[ranked[:most]], histogram=histogram)
+
+
+class Summary(Protocol):
+    """Immutable. `guide` is the best fit so far, which tells a summary what to keep."""
+
+    @property
+    def n(self) -> float: ...
+
+    @property
+    def batch_size(self) -> int:
+        """How many rows should wait in the buffer before it takes them in."""
+
+    @property
+    def guided(self) -> bool:
+        """Has a guide decided what it kept?"""
+
+    @property
+    def varied(self) -> bool:
+        """Do the rows differ in se, exposure or trials?"""
+
+    def points(self) -> Rows:
+        """Weighted rows that stand for the stream."""
+
+    def histogram(self, values: Array) -> Histogram:
+        """The empirical cdf of one value for each of `points`."""
+
+    def valleys(self) -> Array | None:
+        """Where the rows thin out between groups, if it knows that better than its points show."""
+
+    def empirical(self, family: Family, size: int, resolution: float | None) -> Empirical: ...
+
+    def absorb(self, rows: Rows, guide: Prior | None, seed: Any) -> Summary: ...
+
+    def merge(
+        self, others: Sequence[Summary], guide: Prior | None, seed: Any, size: int
+    ) -> Summary:
+        """One summary of all the streams, of at most `size` rows if it is a sample."""
+
+    def faded(self, factor: float, least: float) -> Summary | None:
+        """With every weight multiplied by `factor`, less the points left lighter than `least`."""
+
+    def as_sample(self) -> Any:
+        """In the general form, a `Sample`, which takes any rows and any columns."""

@@ -5,19 +5,22 @@ before, less those over the rows after, are added to a correction, so that the s
 correction together have the precision of the whole stream.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..data import BLOCK, TINY, Array, Rows
 from ..families import Family
-from ..prior import Prior, match, normalise, overlap
+from ..inference import claims, log_density, mixture
+from ..prior import Prior
 from . import ties
-from .empirical import Correction, Empirical
+from .corrections import added, calibrated
+from .empirical import Correction, Empirical, Histogram, Summary
 
 SIZE = 4000
 WILD = 1e4  # in log density, below the likeliest rows
-SAME_ATOM = 0.8  # the overlap at which an atom inherits another's correction
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,11 @@ class Sample:
     def of(cls, rows: Rows) -> Sample:
         return cls(rows, np.zeros(len(rows)))
 
+    @classmethod
+    def whole(cls, rows: Rows) -> Sample:
+        """Of all these rows, however many."""
+        return _together([cls.of(rows)], None)
+
     @property
     def n(self) -> float:
         return float(self.rows.w.sum())
@@ -37,12 +45,54 @@ class Sample:
     def points(self) -> Rows:
         return self.rows
 
-    def absorb(self, rows: Rows, guide: Prior | None, rng: np.random.Generator) -> Sample:
-        noise = np.concatenate([self.noise, np.zeros(len(rows))])
-        rows, noise = distinct(Rows.join([self.rows, rows]), noise)
-        return Sample(rows, noise, self.correction).thinned(guide, rng)
+    @property
+    def batch_size(self) -> int:
+        return 8192 if self.rows.x.ndim == 2 else 4096  # vectors cost more to thin
 
-    def thinned(self, guide: Prior | None, rng: np.random.Generator, size: int = 0) -> Sample:
+    @property
+    def guided(self) -> bool:
+        return self.correction is not None
+
+    @property
+    def varied(self) -> bool:
+        return bool(np.ptp(self.rows.known) > 0)
+
+    def as_sample(self) -> Sample:
+        return self
+
+    def valleys(self) -> None:
+        return None
+
+    def histogram(self, values: Array) -> Histogram:
+        seen = ~np.isnan(values)
+        values, index = np.unique(values[seen], return_inverse=True)
+        return Histogram(values, values, np.bincount(index, self.rows.w[seen]))
+
+    def absorb(self, rows: Rows, guide: Prior | None, seed: Any) -> Sample:
+        return _together([self, Sample.of(rows)], self.correction).thinned(guide, seed)
+
+    def merge(self, others: Sequence[Summary], guide: Prior | None, seed: Any, size: int) -> Sample:
+        if not others:
+            return self
+        samples = [each.as_sample() for each in (self, *others)]
+        samples = [Sample(*calibrated(each.rows, each.noise, each.correction)) for each in samples]
+        correction = None
+        for sample in samples:
+            if guide is not None and (own := sample.correction) is not None:
+                nothing = np.zeros(len(guide)), np.zeros((len(guide), own.sums.shape[1]))
+                # Atoms are paired on this sample's rows, the only ones that its guide describes.
+                rows = guide.family.scorable(sample.rows)
+                so_far = correction or Correction(guide, *nothing)
+                correction = added(so_far, own, rows, claims(guide, rows))
+        return _together(samples, correction).thinned(guide, seed, size)
+
+    def faded(self, factor: float, least: float) -> Sample | None:
+        held, rows = self.correction, replace(self.rows, w=self.rows.w * factor)
+        held = held and Correction(held.guide, held.counts * factor, held.sums * factor)
+        kept = rows.w >= least
+        return Sample(rows[kept], self.noise[kept] * factor**2, held) if kept.any() else None
+
+    def thinned(self, guide: Prior | None, seed: Any, size: int = 0) -> Sample:
         """At most `size` rows, chosen so that rare atoms and surprising rows stay."""
         rows, d = self.rows, self.rows.columns.shape[1]
         # In few columns rows are cheap, and groups overlap more, so it takes more to part them.
@@ -55,7 +105,7 @@ class Sample:
             posterior, fit, counts, sums, rest = _assessed(guide, scored)
             importance = _importance(rows.w, posterior, fit)
         chance = _chances(importance, size)
-        passed = np.floor(np.cumsum(chance) + rng.random())
+        passed = np.floor(np.cumsum(chance) + np.random.default_rng(seed).random())
         kept, unsure = np.flatnonzero(np.diff(passed, prepend=0) > 0), rows.w @ (chance < 1)
         chance = chance[kept]
         w = rows.w[kept] / chance
@@ -72,7 +122,7 @@ class Sample:
             correction = added(correction, self.correction, scored, posterior.take(kept, 1))
         return Sample(replace(rows[kept], w=w), noise, correction)
 
-    def empirical(self, family: Family, size: int, resolution: float | None = None) -> Empirical:
+    def empirical(self, family: Family, size: int, resolution: float | None) -> Empirical:
         """The sample itself, whatever the `size`."""
         rows, found = self.rows, np.zeros(len(self.rows), bool)
         count = rows.w * rows.w / (rows.w + self.noise)  # the copies seen, not those stood for
@@ -92,33 +142,19 @@ class Sample:
         )
 
 
-def added(new: Correction, old: Correction | None, rows: Rows, posterior: Array) -> Correction:
-    """`new` plus what `old` holds for the atoms that they share. `posterior` is under `new`."""
-    if old is None:
-        return new
-    partner = np.arange(len(new.guide))
-    if old.guide != new.guide:
-        partner = match(overlap(posterior, old.guide.posterior(rows), rows.w), SAME_ATOM)
-    found = partner >= 0
-    counts = new.counts + old.counts[partner] * found
-    return Correction(new.guide, counts, new.sums + old.sums[partner] * found[:, None])
-
-
-def distinct(rows: Rows, noise: Array) -> tuple[Rows, Array]:
+def _together(samples: Sequence[Sample], correction: Correction | None) -> Sample:
     """Sorted, with equal rows made one. The order depends on neither units nor arrival."""
-    order = rows.columns[:, 0].argsort()
+    rows = Rows.join([sample.rows for sample in samples])
+    noise, order = np.concatenate([each.noise for each in samples]), rows.columns[:, 0].argsort()
     first = rows.columns[order, 0]
     if (first[1:] > first[:-1]).all():
-        return rows[order], noise[order]
-    keys = np.column_stack(
-        [np.where(np.isnan(rows.columns), np.inf, rows.columns), rows.each_known]
-    )
+        return Sample(rows[order], noise[order], correction)
+    keys = np.nan_to_num(rows.table("w"), nan=np.inf)
     order = np.lexsort(keys.T[::-1])
     keys = keys[order]
     starts = np.flatnonzero(np.concatenate([[True], (keys[1:] != keys[:-1]).any(axis=1)]))
     w, noise = np.add.reduceat(rows.w[order], starts), np.add.reduceat(noise[order], starts)
-    kept = rows[order[starts]]
-    return Rows(kept.x, w, kept.known), noise
+    return Sample(replace(rows[order[starts]], w=w), noise, correction)
 
 
 def _assessed(guide: Prior, rows: Rows) -> tuple[Array, Array, Array, Array, Array]:
@@ -127,16 +163,14 @@ def _assessed(guide: Prior, rows: Rows) -> tuple[Array, Array, Array, Array, Arr
     Last comes the weight left out of those: a wild row, added and taken off, would take the digits.
     """
     family, posterior, fit = guide.family, np.empty((len(guide), len(rows))), np.empty(len(rows))
-    least = guide.log_density(rows[:: len(rows) // 64 + 1]).max() - WILD
+    least = log_density(guide, rows[:: len(rows) // 64 + 1]).max() - WILD
     sums = []
     for block in (slice(i, i + BLOCK) for i in range(0, len(rows), BLOCK)):
         part = rows[block].reused()
-        joint = family.log_kernel(guide.theta, part)
-        joint += np.log(guide.weights)[:, None]
-        fit[block] = normalise(joint) + family.log_base(part)
-        posterior[:, block] = joint
-        joint *= part.w * (fit[block] > least)
-        sums.append(family.sums(guide.theta[None], part, joint[None])[0])
+        resp, fit[block] = mixture(guide, part)
+        posterior[:, block] = resp
+        resp *= part.w * (fit[block] > least)
+        sums.append(family.sums(guide.theta[None], part, resp[None])[0])
     rest = rows.w * ~(fit > least)
     return posterior, fit, posterior @ (rows.w - rest), np.sum(sums, axis=0), rest
 

@@ -13,7 +13,9 @@ from ...families import Family
 from ...fitting.geometry import SAMPLE, sampled
 from ...losses import CostMatrix
 from ...methods.k_means import KMeansEM
+from ...regret import Ledger
 from ...schedule import Schedule
+from ...state import Estimator
 from ...step import Method
 from .. import frames
 from ..base import MixtureEstimator, Row, given
@@ -43,6 +45,8 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
     >>> model.predict_one({"x": -2.0}), model.predict_one({"x": 11.0})
     ('low', 'high')
     """
+
+    tag = Estimator.CLASSIFIER
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
         self._rule = self.learner.rule  # that the model was fitted under
         self._count = self._due = 0  # labels so far, and at the next fit
         self._fitted_at = 0.0  # the learner's count
-        self._decisions = Decisions(self.loss, self.classes)
+        self._decisions, self._ledger = Decisions(self.loss, self.classes), Ledger()
 
     @property
     def _multiclass(self) -> bool:
@@ -93,7 +97,7 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
 
     @property
     def cost(self) -> Cost:
-        return self._decisions.cost
+        return Cost(*(self._ledger.realised or (math.nan, math.nan, 0)))
 
     @property
     def shares(self) -> dict[int, dict[Hashable, float]]:
@@ -117,7 +121,8 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
 
     def expected_costs(self, x: Row) -> dict[Any, float]:
         """{action: what it is expected to cost for this row}."""
-        return self._decisions.expected(self._belief(self._vector(x)))
+        costs = self._decisions.table @ self._belief(self._vector(x))
+        return dict(zip(self._decisions.actions, costs.tolist(), strict=True))
 
     def predict_many(self, X: Any) -> Any:
         return self.assess_many(X)[0]
@@ -233,9 +238,11 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
         first = y not in labels.index
         index = labels.include(y)
         if first:
-            self._decisions.price(self.classes)
+            self._decisions = Decisions(self.loss, self.classes)
         if belief:
-            self._decisions.pay(action, index, w, belief)
+            costs = self._decisions.costs[self._decisions.actions.index(action)]
+            predicted = math.sumprod(costs[: len(belief)], belief)
+            self._ledger = self._ledger.plus(costs[index], predicted, w)
         rare = len(labels.rows[index]) < (RARE if len(labels.rows) <= 16 else 1)
         labels.add(x, index, w)
         self._count += 1
@@ -279,29 +286,28 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
 
     # Saving
 
-    def _kept(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _kept(self) -> dict[str, Any]:
         values = {
             "classes": self.classes,
             "counts": (self._count, self._due, self._fitted_at),
-            "ledger": self._decisions.ledger,
+            "ledger": tuple(self._ledger),
         }
         table = self._labels.table(self.learner.rule.reader.dimension or 1)
         arrays = {f"labels.{name}": array for name, array in table._asdict().items()}
-        return values, arrays | (self._model.arrays() if self._model else {})
+        return values | arrays | (self._model.arrays() if self._model else {})
 
-    def _resume(self, values: dict[str, Any], arrays: dict[str, Array]) -> None:
-        if self.loss and set(self.loss.labels) - set(values["classes"]):
-            raise ValueError(f"the loss must price the saved labels, {values['classes']}, only")
-        arrays = {name: array.copy() for name, array in arrays.items()}
-        labels = Labels(values["classes"])
-        x, y, w, totals, stale = (arrays.pop(f"labels.{name}") for name in Labelled._fields)
+    def _resume(self, kept: dict[str, Any]) -> None:
+        if self.loss and set(self.loss.labels) - set(kept["classes"]):
+            raise ValueError(f"the loss must price the saved labels, {kept['classes']}, only")
+        labels = Labels(kept["classes"])
+        x, y, w, totals, stale = (kept[f"labels.{name}"] for name in Labelled._fields)
         for row in zip(x, y.astype(int).tolist(), w.tolist(), strict=True):
             labels.add(*row)
         labels.totals, labels.stale = totals.tolist(), stale.tolist()
         self._labels, self._rule = labels, self.learner.rule
-        self._count, self._due, self._fitted_at = values["counts"]
-        self._decisions.ledger = values["ledger"]
-        if arrays:
-            votes = Votes(self._rule, arrays["votes"])
-            self._model = Panel.restored(votes, arrays) if self._by_panel else votes
-        self._decisions.price(self.classes)
+        self._count, self._due, self._fitted_at = kept["counts"]
+        self._ledger = Ledger(*kept["ledger"])
+        if "votes" in kept:
+            votes = Votes(self._rule, kept["votes"])
+            self._model = Panel.restored(votes, kept) if self._by_panel else votes
+        self._decisions = Decisions(self.loss, self.classes)

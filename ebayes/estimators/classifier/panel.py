@@ -186,7 +186,7 @@ class Panel:
         if tile is not None:
             last = self._last = Verdict(key, self.settled.beliefs[tile].tolist(), tile)
             return last
-        posterior = self.votes.posterior(x)
+        posterior = self.votes.rule.posterior_one(x)
         said, remote = self._said(z, lift, posterior.dot(self.votes.shares))
         belief = self._combined(lift, said, remote) if ordinary else self.probabilities(x[None])[0]
         last = self._last = Verdict(

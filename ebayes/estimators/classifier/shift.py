@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...data import Array
+from ...data import Array, midpoints
 from ...decision import Rule
 from .labels import Labelled
 from .votes import PRIOR, posteriors
@@ -34,7 +34,7 @@ def shifted(rule: Rule, labelled: Labelled, sample: Array) -> tuple[Labelled, Ar
     # Each row is drawn as often as its likely classes were commoner among the old labels.
     then = np.where(stale > 0, stale / stale.sum(), totals / totals.sum())
     tilt = np.cumsum((spread @ then) / (spread @ now) @ posterior)
-    drawn = np.searchsorted(tilt, (np.arange(len(tilt)) + 0.5) / len(tilt) * tilt[-1])
+    drawn = np.searchsorted(tilt, midpoints(len(tilt)) * tilt[-1])
     drawn = np.random.default_rng(0).permutation(drawn)
     # New labels must not tip the kept ones toward the new shares: only the totals count in full.
     even = w * (then[y] / totals[y])

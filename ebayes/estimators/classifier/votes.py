@@ -1,9 +1,5 @@
 """Labels as votes on the learner's own atoms."""
 
-import math
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from ...data import Array, Rows
@@ -12,7 +8,6 @@ from .labels import Labelled
 
 PRIOR = 0.3  # labels an atom starts with, shared among the classes
 PASSES = 4
-ORDINARY = 1e50
 
 
 class Votes:
@@ -20,10 +15,6 @@ class Votes:
 
     def __init__(self, rule: Rule, votes: Array) -> None:
         self.rule, self.votes, self.shares = rule, votes, _shares(votes)  # (atoms, classes)
-        self._score: Callable[[Any, float], Array] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Votes, (self.rule, self.votes)
 
     @classmethod
     def fit(cls, rule: Rule, labelled: Labelled) -> Votes:
@@ -43,21 +34,11 @@ class Votes:
         return posteriors(self.rule, x).T @ self.shares
 
     def one(self, x: Array) -> list[float]:
-        return self.posterior(x).dot(self.shares).tolist()
-
-    def posterior(self, x: Array) -> Array:
-        """For one row. An ordinary one takes a short path."""
-        if (prior := self.rule.prior) is not None and prior.family.multivariate:
-            score = self._score = self._score or prior.family.relative_scorer(prior.theta)
-            if math.hypot(*x.tolist()) < ORDINARY:
-                odds = np.exp(score(x, 1.0))
-                if (total := odds.dot(prior.weights)) > 1e-150:
-                    return odds * prior.weights / total
-        return posteriors(self.rule, x[None])[:, 0]
+        return self.rule.posterior_one(x).dot(self.shares).tolist()
 
     def note(self, x: Array, y: int, w: float) -> None:
         if y < self.votes.shape[1]:
-            self.count(self.posterior(x), y, w)
+            self.count(self.rule.posterior_one(x), y, w)
 
     def count(self, posterior: Array, y: int, w: float) -> None:
         shares = self.shares[:, y]

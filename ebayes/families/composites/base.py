@@ -1,6 +1,7 @@
 """What families that are made of other families share."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -9,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data import TINY, Array, Rows
-from ..base import Constraint, Family
+from ..abilities import Restricted, Searching, faults
+from ..base import Constraint, Family, remembered
+
+type Statistics = Callable[[Family, Array, Rows, Array], Array]
 
 
 class Part(NamedTuple):
@@ -34,16 +38,14 @@ class Observed(NamedTuple):
         if not whole:
             stand_in = x[usable.argmax()] if usable.any() else inside(part.family)
             x = np.where(usable.reshape(-1, *[1] * (x.ndim - 1)), x, stand_in)
-        own = Rows(x, rows.w, part.known(rows.known))
-        if "reused" in rows.memo:
-            own.memo["reused"] = True
-        return cls(own, None if whole else usable)
+        own = replace(rows, x=x, known=part.known(rows.known))
+        return cls(own.reused() if "reused" in rows.memo else own, None if whole else usable)
 
     def masked(self, values: Any) -> Any:
         return values if self.mask is None else values * self.mask
 
 
-class Composite(Family):
+class Composite(Searching, Restricted):
     """θ holds every part's parameters side by side, and each part is fitted to its own rows."""
 
     families: tuple[Family, ...] = ()
@@ -67,19 +69,18 @@ class Composite(Family):
         return self._brought[0]
 
     @property
-    def default_known(self) -> float | None:
+    def default_known(self) -> float | None:  # type: ignore[override]
         return self._brought[1]
 
-    def noiseless(self, known: Any) -> Any:
-        if any(part.fixed is not None for part in self._parts):
-            return False
-        return self.families[0].noiseless(known)
+    @property
+    def noiseless(self) -> bool:  # type: ignore[override]
+        return all(part.fixed is None and part.family.noiseless for part in self._parts)
 
     def scorable(self, rows: Rows) -> Rows:
         for part in self._parts:
-            if part.fixed is None and np.any(part.family.noiseless(rows.known)):
-                own = Rows(rows.columns[:, 0], rows.w, rows.known)
-                return Rows(rows.x, rows.w, part.family.scorable(own).known)
+            if part.fixed is None and part.family.noiseless and not np.all(rows.known):
+                own = replace(rows, x=rows.columns[:, 0])
+                return replace(rows, known=part.family.scorable(own).known)
         return rows
 
     def blend(self, theta: Array, shares: Array) -> Array:
@@ -126,11 +127,23 @@ class Composite(Family):
         shape = (1, self.columns or 1) if family.multivariate else 1
         return Rows.of(np.full(shape, inside(family)), family.default_known or 1.0)
 
-    def _part_sums(self, theta: Array, seen: list[Observed], resps: list[Array]) -> Iterator[Array]:
+    @abstractmethod
+    def _split(self, rows: Rows) -> list[Observed]:
+        """The rows as each part takes them."""
+
+    def _observed(self, rows: Rows) -> list[Observed]:
+        return remembered(rows, self, self._split)
+
+    def _part_sums(
+        self, theta: Array, seen: list[Observed], resps: list[Array], of: Statistics
+    ) -> Array:
+        """For each part, the count of the rows that it saw and then its statistics."""
+        pieces = []
         for part, own, resp in zip(self._parts, seen, resps, strict=True):
             held = own.masked(resp)
-            yield held.sum(axis=-1, keepdims=True)
-            yield part.family.sums(theta[..., part.theta], own.rows, held)
+            pieces.append(held.sum(axis=-1, keepdims=True))
+            pieces.append(of(part.family, theta[..., part.theta], own.rows, held))
+        return np.concatenate(pieces, axis=-1)
 
     def _refitted(
         self, part: Part, theta: Array, counts: Array, sums: Array, constraint: Constraint
@@ -154,9 +167,13 @@ def inside(family: Family) -> float:
 def impossible(family: Family, x: Any, known: Any) -> Any:
     """Which of these values, or rows, the family cannot take. Missing ones it can."""
     if family.multivariate:
-        return family.fault(x, known)
+        return faults(family, x, known)
     low, high = family.support
-    outside = (x < low) | (x > high) | family.fault(x, known)
+    outside = (x < low) | (x > high) | faults(family, x, known)
     if not family.discrete:
         return outside
     return outside | (x % 1 > 0 if type(x) is float else x > np.floor(x))
+
+
+def linear(family: Family, theta: Array, rows: Rows, resp: Array) -> Array:
+    return family.sums(theta, rows, resp)

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import model_validator
 
 from ...data import Array, Rows
-from ..base import Constraint, Family, remembered
+from ..abilities import Extensible, Listed, Searching
+from ..base import Constraint, Family, dimension, remembered
 
 MAX_CANDIDATES = 4096
 
@@ -17,7 +18,7 @@ def _inherited(name: str) -> Any:
     return property(attrgetter(f"family.{name}"))
 
 
-class Finite(Family):
+class Finite(Listed):
     """The atoms of `family` whose fields are listed, one value a candidate.
 
     >>> from ebayes import families
@@ -43,20 +44,20 @@ class Finite(Family):
             raise ValueError("a candidate is listed twice, so its weight is not identifiable")
         return self
 
-    @property
-    def candidates(self) -> Array:
-        """(C, p)"""
-        return self._candidates
+    def ability[A](self, kind: type[A]) -> A | None:
+        """The family's own, but for those that would move an atom off the list."""
+        inherited = None if kind in (Extensible, Searching) else self.family.ability(kind)
+        return super().ability(kind) or inherited
 
     @cached_property
-    def _candidates(self) -> Array:
+    def candidates(self) -> Array:
         candidates = np.array(self.packed)
         candidates.flags.writeable = False
         return candidates
 
     @property
     def columns(self) -> int:  # type: ignore[override]
-        return self.family.dimension(self.candidates)
+        return dimension(self.family, self.candidates)
 
     # The distributions are the family's own. No scale is free, so no constraint is needed.
     fields = _inherited("fields")
@@ -75,17 +76,12 @@ class Finite(Family):
     centre = _inherited("centre")
     affinity = _inherited("affinity")
     default_known = _inherited("default_known")
-    fault = _inherited("fault")
     noiseless = _inherited("noiseless")
     scorable = _inherited("scorable")
     position = _inherited("position")
-    views = _inherited("views")
-    view_count = _inherited("view_count")
-    dimension = _inherited("dimension")
     atom = _inherited("atom")
     coordinates = _inherited("coordinates")
     target = _inherited("target")
-    idle = _inherited("idle")
 
     def pack(self, **fields: Any) -> Array:
         theta = self.family.pack(**fields)

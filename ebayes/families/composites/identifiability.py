@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..abilities import Kinds
 from ..base import Family
 from ..binomial import Binomial
 from ..cauchy import Cauchy
@@ -73,8 +74,8 @@ def _overlap(a: Family, b: Family) -> bool:
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Finite):
             return _overlap(one.family, other)
-        if not isinstance(one, Product) and (parts := getattr(one, "families", ())):
-            return any(_overlap(part, other) for part in parts)
+        if isinstance(one, Kinds):
+            return any(_overlap(part, other) for part in one.families)
     if isinstance(a, Product) and isinstance(b, Product):
         return all(map(_overlap, a.families, b.families, strict=True))
     for one, other in ((a, b), (b, a)):

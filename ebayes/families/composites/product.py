@@ -3,22 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from operator import or_
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import model_validator
 
-from ...data import MAX_DIMENSION, MAX_ORDER, Array, Rows
-from ..base import Atom, Constraint, Kernel, View, remembered
-from .base import Composite, Observed, impossible
+from ...data import MAX_DIMENSION, MAX_ORDER, Array, Cdf, Rows
+from ..abilities import Vectors, View, searched
+from ..base import Atom, Constraint
+from .base import Composite, Observed, impossible, linear
 
-LEVELS = 24  # of se, exposure or trials that stand for those of the rows
 
-
-class Product(Composite):
+class Product(Composite, Vectors):
     """Column i comes from the i-th family, whose fields get the suffix _i. NaN marks a missing one.
 
     >>> from ebayes import families
@@ -26,8 +25,6 @@ class Product(Composite):
     >>> both.atom(both.pack(rate_0=3, rate_1=0.5)[0]).mean.tolist()
     [3.0, 2.0]
     """
-
-    multivariate: ClassVar = True
 
     @model_validator(mode="after")
     def _columns(self) -> Product:
@@ -51,17 +48,14 @@ class Product(Composite):
 
     # The distribution
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        raise NotImplementedError("rows are vectors: use log_kernel")
-
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
         total = np.zeros((*theta.shape[:-1], len(rows)))
-        for part, seen in zip(self._parts, remembered(rows, self, self._split), strict=True):
+        for part, seen in zip(self._parts, self._observed(rows), strict=True):
             total += seen.masked(part.family.log_kernel(theta[..., part.theta], seen.rows))
         return total
 
     def log_base(self, rows: Rows) -> Array | float:
-        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        columns = zip(self.families, self._observed(rows), strict=True)
         return sum(seen.masked(family.log_base(seen.rows)) for family, seen in columns)
 
     def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
@@ -103,10 +97,10 @@ class Product(Composite):
 
     def fault(self, x: Any, known: Any) -> Any:
         columns = x.tolist() if x.ndim == 1 else x.T
-        faults = [impossible(p.family, v, p.known(known)) for p, v in zip(self._parts, columns)]  # noqa: B905
-        if self.known == "se" and not self.noiseless(0.0):  # exact in only some columns
-            faults.append(known == 0)
-        return reduce(or_, faults)
+        found = [impossible(p.family, v, p.known(known)) for p, v in zip(self._parts, columns)]  # noqa: B905
+        if self.known == "se" and not self.noiseless:  # exact in only some columns
+            found.append(known == 0)
+        return reduce(or_, found)
 
     def can_spike(self, x: Array) -> Array:
         return np.all([f.can_spike(v) for f, v in zip(self.families, x.T, strict=True)], axis=0)
@@ -119,48 +113,43 @@ class Product(Composite):
             if family.support[0] == 0 and not family.discrete and (x == 0).any():
                 step = x.min(where=x > 0, initial=np.inf)
                 if np.isclose(x, 2 * step, 1e-6, 0).any():
-                    rows = Rows(rows.x.copy(), rows.w, rows.known)
+                    rows = replace(rows, x=rows.x.copy())
                     rows.x[x == 0, i] = step / 4
         return rows
 
     def position(self, rows: Rows) -> Array:
-        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        columns = zip(self.families, self._observed(rows), strict=True)
         places = np.column_stack([family.position(seen.rows) for family, seen in columns])
         return np.where(np.isnan(rows.x), np.nan, places)
-
-    def view_count(self, dimension: int) -> int:
-        return 2 * dimension - 1
 
     def views(self, rows: Rows) -> list[View]:
         """Each column, and the lower orthants along a diagonal of each two neighbouring ones."""
         d, x = self.columns, rows.x
         origin, unit = np.transpose([_middle(column) for column in x.T])
-        levels, shares = _levels(rows)
 
-        def cdf(columns: list[int], origin: Array, unit: Array, theta: Array, t: Array) -> Array:
-            t, known, below = np.repeat(t, len(levels)), np.tile(levels, len(t)), np.ones(1)
-            for i in columns:
-                part, at = self._parts[i], origin[i] + unit[i] * t
-                below = below * part.family.cdf(theta[..., part.theta], at, part.known(known))
-            return below.reshape(*below.shape[:-1], -1, len(levels)) @ shares
+        def orthant(columns: list[int], origin: Array, unit: Array) -> Cdf:
+            def cdf(theta: Array, t: Array, known: Any) -> Array:
+                below = np.ones(1)
+                for i in columns:
+                    part, at = self._parts[i], origin[i] + unit[i] * t
+                    below = below * part.family.cdf(theta[..., part.theta], at, part.known(known))
+                return below
+
+            return rows.mean_cdf(cdf)
 
         # A count is compared halfway to the next; a rounded value may be off by a whole step.
         steps = np.diag([0.5 if family.discrete else 1.0 for family in self.families])
         changes: Array = np.fmax.reduce(x) > np.fmin.reduce(x)
         varies = np.where(changes | ~changes.any(), 1, np.nan)  # a constant column is not checked
         views: list[View] = [
-            (x[:, i] * varies[i], steps[i], partial(cdf, [i], np.zeros(d), np.ones(d)))
-            for i in range(d)
+            (x[:, i] * varies[i], steps[i], orthant([i], np.zeros(d), np.ones(d))) for i in range(d)
         ]
         for pair in map(list, pairwise(range(d))):
             t = ((x[:, pair] - origin[pair]) / unit[pair] * varies[pair]).max(axis=1)
-            views.append((t, steps[pair].sum(axis=0) / unit, partial(cdf, pair, origin, unit)))
+            views.append((t, steps[pair].sum(axis=0) / unit, orthant(pair, origin, unit)))
         return views
 
     # Atoms
-
-    def dimension(self, theta: Array) -> int:
-        return self.columns
 
     def atom(self, theta: Array) -> Atom:
         atoms = [vars(part.family.atom(theta[part.theta])) for part in self._parts]
@@ -191,14 +180,13 @@ class Product(Composite):
             raise ValueError(f"Product atoms take {self.fields}, not {tuple(fields)}")
         return np.concatenate([f.partial(**v) for f, v in zip(self.families, own, strict=True)])
 
-    def idle(self, theta: Array) -> Array | None:
+    def idle(self, theta: Array) -> Array:
         alike = np.ptp(theta, axis=0) <= 1e-14 * np.abs(theta[0])
-        idle = np.array([alike[part.theta].all() for part in self._parts])
-        return idle if idle.any() else None
+        return np.array([alike[part.theta].all() for part in self._parts])
 
     def max_order(self, rows: Rows) -> int:
         """Columns with few values identify more together than apart, for almost all atoms."""
-        columns = zip(self.families, remembered(rows, self, self._split), strict=True)
+        columns = zip(self.families, self._observed(rows), strict=True)
         states = sorted((family.states(seen.rows) for family, seen in columns), reverse=True)
         # Kruskal's condition, on three groups of columns (Allman, Matias and Rhodes, 2009).
         groups, k = [1, 1, 1], np.arange(1, MAX_ORDER + 1)
@@ -210,12 +198,14 @@ class Product(Composite):
     # Fitting
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        columns = zip(self.families, self._split(rows), spread.T, strict=True)
+        columns = zip(self.families, self._observed(rows), spread.T, strict=True)
         return np.hstack([family.alone(seen.rows, width) for family, seen, width in columns])
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        seen = remembered(rows, self, self._split)
-        return np.concatenate(list(self._part_sums(theta, seen, [resp] * self.columns)), axis=-1)
+        return self._part_sums(theta, self._observed(rows), [resp] * self.columns, linear)
+
+    def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        return self._part_sums(theta, self._observed(rows), [resp] * self.columns, searched)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
         floors = np.broadcast_to(constraint.floor, self.columns).tolist()
@@ -255,13 +245,3 @@ def _middle(column: Array) -> tuple[float, float]:
         return 0.0, 1.0
     low, middle, high = values[[len(values) // 4, len(values) // 2, 3 * len(values) // 4]]
     return middle, (high - low) or (values[-1] - values[0]) or 1.0
-
-
-def _levels(rows: Rows) -> tuple[Array, Array]:
-    """Values that stand for the rows' se, exposure or trials, and their shares."""
-    levels, index = np.unique(rows.each_known, return_inverse=True)
-    shares = np.bincount(index, rows.w) / rows.w.sum()
-    if len(levels) <= LEVELS:
-        return levels, shares
-    middles = np.searchsorted(np.cumsum(shares), (np.arange(LEVELS) + 0.5) / LEVELS)
-    return levels[middles], np.full(LEVELS, 1 / LEVELS)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import combinations
 from operator import and_
@@ -11,16 +12,18 @@ import numpy as np
 from pydantic import model_validator
 
 from ...data import MAX_ORDER, Array, Rows
-from ..base import Atom, Constraint, Family, Kernel, View, remembered
+from ..abilities import Kinds, Restricted, Vectors, View, faults, searched
+from ..base import Atom, Constraint, Family, Kernel, dimension, remembered
 from ..numerics import swaps
-from .base import Composite, Observed, Part, impossible, inside
+from .base import Composite, Observed, Part, impossible, inside, linear
 from .identifiability import refuse_overlap
+from .product import Product
 
 NEVER = -1e200  # the log density outside a part's support
 POINTS = 64  # under each atom, for the affinity between atoms of different parts
 
 
-class Union(Composite):
+class Union(Composite, Vectors, Kinds):
     """Each atom belongs to one of the families, and its field `part` says to which.
 
     θ holds that index, then the atom as each family would fit it. So an atom can change family,
@@ -52,6 +55,12 @@ class Union(Composite):
                 )
         return self
 
+    def ability[A](self, kind: type[A]) -> A | None:
+        lacking = (
+            self._anywhere if kind is Restricted else kind is Vectors and not self.multivariate
+        )
+        return None if lacking else super().ability(kind)
+
     @property
     def multivariate(self) -> bool:  # type: ignore[override]
         return self.families[0].multivariate
@@ -77,11 +86,15 @@ class Union(Composite):
             raise NotImplementedError("atoms differ in kind: use log_kernel")
         part = self._parts[int(parameters[0])]
         kernel, base = part.family.kernel(math, *parameters[part.theta]), self._base(part)
-        (low, high), fault, fixed = part.family.support, part.family.fault, part.fixed
+        (low, high), restricted, fixed = (
+            part.family.support,
+            part.family.ability(Restricted),
+            part.fixed,
+        )
 
         def density(x: float, known: float) -> float:
             known = fixed or known
-            if low <= x <= high and not fault(x, known):
+            if low <= x <= high and not (restricted and restricted.fault(x, known)):
                 return kernel(x, known) + base(x, known)
             return NEVER
 
@@ -101,7 +114,7 @@ class Union(Composite):
             scores = [NEVER] * len(theta)
             for atoms, part, scorer, base in groups:
                 given = part.fixed or known
-                if not part.family.fault(x, given):
+                if not faults(part.family, x, given):
                     level = base(x, given)
                     for atom, value in zip(atoms, scorer(x, given), strict=False):
                         scores[atom] = value + level
@@ -140,8 +153,6 @@ class Union(Composite):
     # Rows
 
     def fault(self, x: Any, known: Any) -> Any:
-        if self._anywhere:
-            return False
         return reduce(and_, [impossible(p.family, x, p.known(known)) for p in self._parts])
 
     def can_spike(self, x: Array) -> Array:
@@ -150,7 +161,7 @@ class Union(Composite):
     def position(self, rows: Rows) -> Array:
         """As a part with heavy tails or a known quantity has it, if there is one."""
         for part in self._parts:
-            position = part.family.position(Rows(rows.x, rows.w, part.known(rows.known)))
+            position = part.family.position(replace(rows, known=part.known(rows.known)))
             if not np.array_equal(position, rows.x, equal_nan=True):
                 return position
         return rows.x
@@ -160,7 +171,8 @@ class Union(Composite):
 
     def views(self, rows: Rows) -> list[View]:
         """The columns, which are the views that all parts have."""
-        own = [p.family.views(Rows(rows.x, rows.w, p.known(rows.known))) for p in self._parts]
+        parts = [(p.family.ability(Vectors), p.known(rows.known)) for p in self._parts]
+        own = [family.views(replace(rows, known=known)) for family, known in parts if family]
         extent = np.fmax.reduce(rows.x) - np.fmin.reduce(rows.x)
         checked = np.flatnonzero((extent > 0) | ~np.any(extent > 0) & np.isfinite(extent))
 
@@ -176,9 +188,6 @@ class Union(Composite):
         return views
 
     # Atoms
-
-    def dimension(self, theta: Array) -> int:
-        return self.columns
 
     def atom(self, theta: Array) -> Atom:
         part = self._parts[int(theta[0])]
@@ -210,7 +219,7 @@ class Union(Composite):
         for i, (part, own) in enumerate(zip(self._parts, parts, strict=True)):
             if own:
                 atoms, family = part.family.pack(**own), part.family
-                if family.dimension(atoms) != self.columns:
+                if dimension(family, atoms) != self.columns:
                     raise ValueError(f"the atoms of part {i} must have {self.columns} columns")
                 centres = Rows.of(family.centre(atoms, part.known(known)), known)
                 theta = self.alone(centres, family.spread(atoms, part.known(known)))
@@ -239,33 +248,35 @@ class Union(Composite):
         return np.hstack([np.zeros((len(theta), 1)), *own])
 
     def max_order(self, rows: Rows) -> int:
-        seen = zip(self.families, remembered(rows, self, self._split), strict=True)
-        return min(sum(family.max_order(own.rows) for family, (own, _) in seen), MAX_ORDER)
+        seen = zip(self.families, self._observed(rows), strict=True)
+        return min(sum(family.max_order(own.rows) for family, own in seen), MAX_ORDER)
 
     # Fitting
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        seen = remembered(rows, self, self._split)
-        own = [f.alone(s.rows, spread) for f, (s, _) in zip(self.families, seen, strict=True)]
+        seen = zip(self.families, self._observed(rows), strict=True)
+        own = [family.alone(each.rows, spread) for family, each in seen]
         fits = [np.diagonal(self._log_density(i, atoms, rows)) for i, atoms in enumerate(own)]
         return np.column_stack([np.argmax(fits, axis=0), *own])
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        """Each part's statistics, then what each atom would gain as a member of each part."""
+        """Each part's statistics, then no gain from any change of part."""
+        own = self._part_sums(theta, self._observed(rows), [resp] * len(self.families), linear)
+        return np.pad(own, ((0, 0), (0, 0), (0, len(self.families))))
+
+    def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        """The same, with what each atom would gain as a member of each part."""
         gains = np.zeros((*theta.shape[:-1], len(self.families)))
         resps = [resp.copy() for _ in self.families]
-        if not swaps.is_difference(resp):
-            each = [
-                self._log_density(i, theta[..., p.theta], rows) for i, p in enumerate(self._parts)
-            ]
-            now, total = np.choose(theta[..., :1].astype(int), each), resp.sum(axis=1)
-            for i, other in enumerate(each):
-                at = np.nonzero(theta[..., 0] != i)
-                change = resp[at], total[at[0]], other[at] - now[at]
-                gains[..., i][at] = swaps.gain(*change)
-                resps[i][at] *= swaps.kept(*change)
-        seen = [own for own, _ in remembered(rows, self, self._split)]
-        return np.concatenate([*self._part_sums(theta, seen, resps), gains], axis=-1)
+        each = [self._log_density(i, theta[..., p.theta], rows) for i, p in enumerate(self._parts)]
+        now, total = np.choose(theta[..., :1].astype(int), each), resp.sum(axis=1)
+        for i, other in enumerate(each):
+            at = np.nonzero(theta[..., 0] != i)
+            change = resp[at], total[at[0]], other[at] - now[at]
+            gains[..., i][at] = swaps.gain(*change)
+            resps[i][at] *= swaps.kept(*change)
+        own = self._part_sums(theta, self._observed(rows), resps, searched)
+        return np.concatenate([own, gains], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
         gains = sums[..., -len(self.families) :]
@@ -287,27 +298,24 @@ class Union(Composite):
     @cached_property
     def _anywhere(self) -> bool:
         """Does some part take every row?"""
-        return any(
-            type(f).fault is Family.fault and f.support == self.support for f in self.families
-        )
+        return any(not f.ability(Restricted) and f.support == self.support for f in self.families)
 
     @cached_property
     def _blank(self) -> Array:
         rows = self._example(self)
-        return self.alone(Rows(rows.x * math.pi, rows.w, rows.known), rows.x * math.e)[0]
+        return self.alone(replace(rows, x=rows.x * math.pi), rows.x * math.e)[0]
 
-    def _split(self, rows: Rows) -> list[tuple[Observed, Array | float]]:
-        """For each part, the rows in its support and their `log_base`."""
+    def _split(self, rows: Rows) -> list[Observed]:
+        """For each part, the rows in its support."""
         split = []
         for part in self._parts:
             family, known = part.family, part.known(rows.known)
             if family.multivariate:  # a pulled-in row need not be whole
-                outside = family.fault(np.where(self._whole, np.floor(rows.x), rows.x), known)
+                outside = faults(family, np.where(self._whole, np.floor(rows.x), rows.x), known)
             else:
                 outside = (rows.x < family.support[0]) | (rows.x > family.support[1])
-                outside |= family.fault(rows.x, known)
-            seen = Observed.of(part, rows, rows.x, ~np.broadcast_to(outside, len(rows)))
-            split.append((seen, family.log_base(seen.rows)))
+                outside |= faults(family, rows.x, known)
+            split.append(Observed.of(part, rows, rows.x, ~np.broadcast_to(outside, len(rows))))
         return split
 
     @cached_property
@@ -315,8 +323,8 @@ class Union(Composite):
         return _counts(self.families[0], self.columns)
 
     def _log_density(self, i: int, atoms: Array, rows: Rows) -> Array:
-        seen, base = remembered(rows, self, self._split)[i]
-        log = self.families[i].log_kernel(atoms, seen.rows) + base
+        seen, family = self._observed(rows)[i], self.families[i]
+        log = family.log_kernel(atoms, seen.rows) + remembered(seen.rows, family, family.log_base)
         return log if seen.mask is None else np.where(seen.mask, log, NEVER)
 
     def _base(self, part: Part) -> Callable[[Any, float], float]:
@@ -324,7 +332,7 @@ class Union(Composite):
         family, one = part.family, np.ones(1)
 
         def base(x: Any, known: float) -> float:
-            return float(np.ravel(family.log_base(Rows(np.array([x]), one, known)))[0])
+            return float(np.ravel(family.log_base(Rows(np.array([x]), w=one, known=known)))[0])
 
         x = self._example(family).x[0]
         probes = {base(x * i, 8.0 + i) for i in ((1, 2, 7) if inside(family) == 1 else ())}
@@ -358,9 +366,7 @@ class Union(Composite):
         return out.reshape(theta.shape[:-1] + out.shape[1:])
 
 
-def _counts(family: Any, d: int) -> list[bool]:
+def _counts(family: Family, d: int) -> list[bool]:
     """Which columns hold whole numbers."""
-    family = getattr(family, "family", family)
-    if family.multivariate and not isinstance(family, Union) and hasattr(family, "families"):
-        return [part.discrete for part in family.families]
-    return [family.discrete] * d
+    product = family.ability(Product)
+    return [part.discrete for part in product.families] if product else [family.discrete] * d

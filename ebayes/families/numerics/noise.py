@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 lazy from scipy.interpolate import PPoly
 
-from ...data import Array
+from ...data import Array, midpoints
 
-NODES = (1 - np.cos(np.pi * (np.arange(6) + 0.5) / 6)) / 2  # Chebyshev's, for a quintic on (0, 1)
+NODES = (1 - np.cos(np.pi * midpoints(6))) / 2  # Chebyshev's, for a quintic on (0, 1)
 PROBES = np.array([1e-3, 0.26, 0.5, 0.74, 1 - 1e-3])
 FIT = np.linalg.inv(np.vander(NODES))
 TOLERANCE, HALVINGS, MOST_PIECES = 1e-10, 40, 20_000

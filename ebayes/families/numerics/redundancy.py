@@ -1,9 +1,11 @@
 """Constant columns, and columns that are linear in earlier ones, take no part in a normal fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...data import Array, Rows
-from ..base import Chart
+from ..abilities import Chart
 from .gaussian import idle, join, split
 
 TOLERANCE = 1e-6  # a relative residual this small is rounding, even of float32
@@ -25,7 +27,7 @@ def independent_columns(rows: Rows) -> Chart:
         independent, origin[kept], formula = _formulas(complete)
         slopes, kept = slopes @ formula, kept[independent]
     dropped = np.flatnonzero(~np.isin(np.arange(d), kept))
-    charted = Rows(np.ascontiguousarray(x[:, kept]), rows.w, rows.known) if len(dropped) else rows
+    charted = replace(rows, x=np.ascontiguousarray(x[:, kept])) if len(dropped) else rows
 
     def select(theta: Array) -> Array:
         mean, cov = split(theta)

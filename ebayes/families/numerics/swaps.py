@@ -12,11 +12,6 @@ from ...data import Array
 MOST_LOG = 300.0
 
 
-def is_difference(resp: Array) -> bool:
-    """Are these one set of responsibilities less another, as when a sample is thinned?"""
-    return bool(resp.min(initial=0) < 0)
-
-
 def gain(own: Array, total: Array, log_ratio: Array) -> Array:
     """What the log-likelihood gains if one atom's density changes by `log_ratio` at each row.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data import TINY, Array
 from ...fitting import Problem
+from ...inference import scaled
 
 TERMS, AMPLITUDE, DECAY = 10, 6.0, 1.5  # term m has standard deviation AMPLITUDE / m^DECAY
 FINEST = 0.35  # the grid's least spacing, in spreads
@@ -22,9 +23,7 @@ def continuum(
     if theta is None:
         return None
     rows, w = problem.rows, (problem.rows.w if w is None else w) / noise
-    log_f = problem.log_likelihoods(theta)
-    top = log_f.max(axis=0)
-    f = np.exp(np.maximum(log_f - top, -500))
+    f, top = scaled(problem.log_likelihoods(theta)[0])
     rough = f @ (w / f.sum(axis=0))
     # Half of the series' resolution goes where the rows are.
     place = (np.linspace(0, 1, len(theta)) + (rough.cumsum() - rough / 2) / rough.sum()) / 2

@@ -8,17 +8,17 @@ from pydantic import Field, InstanceOf
 
 from ...data import MAX_ORDER, Array, Rows
 from ...families import Family
-from ...fitting import Fits, nearest
+from ...fitting import Fits, Member, nearest
 from ...prior import Prior
 from ...step import Choice, Method, StageData, corrected
-from .averaging import Member, averaged, separated
+from .averaging import averaged, separated
 from .continuum import continuum
+from .effort import rounds_of
 from .penalty import CAUTION, SHRINK
 from .search import Ranked, Restriction, Search
 
 PSEUDO_COUNT = 1.0  # rows added to each atom, which draws the weights together
 SETTLED = 5000  # rows; past this, an average with no further atoms is no better than the best
-ROUNDS = 4  # of moves in one step, which bounds its pause
 
 
 class Hathaway(Method):
@@ -82,8 +82,7 @@ class Hathaway(Method):
         """The last step's candidates, on today's chart and ladder."""
         candidates, start = data.fits, self.start
         if candidates is None and start is not None and not self.fixed:
-            c, shrink = np.array([self.ladder(data)[-1]]).T
-            candidates = Fits(start.weights[None], start.theta[None], c, shrink)
+            candidates = Fits.of(start.weights, start.theta, *self.ladder(data)[-1])
         if candidates is None:
             return None
         c = np.where(candidates.c < 1, self.lowest_c(data), candidates.c)
@@ -93,19 +92,16 @@ class Hathaway(Method):
     def choose(self, data: StageData) -> Choice:
         search = self.search(data)
         data = search.data
-        starts, rounds = self.starts(data), 64 if data.batch else ROUNDS
-        calm = not (starts is None or data.batch or data.restless)
-        if calm and data.stage.j % _period(search):
-            rounds = 0
-        ranked = search.run(starts, rounds)
+        starts = self.starts(data)
+        ranked = search.run(starts, rounds_of(data, starts))
         member, distance, c = self._best(search, ranked)
         best = prior = data.prior(*member)
         if data.average and (average := self._average(search, ranked, member)):
             apart = data.band.distance(*average)
             if apart <= data.tolerance:
                 prior, distance = data.prior(*average), apart
-        candidates = replace(ranked.at.fits, theta=data.chart.outward(ranked.at.fits.theta))
-        return Choice(best, prior, distance, candidates, c if data.family.scaled else None)
+        fits = data.outward(ranked.at.fits)
+        return Choice(best, prior, distance, fits, c if data.family.scaled else None)
 
     def _best(self, search: Search, ranked: Ranked) -> tuple[Member, float, float]:
         """The likeliest member in the band; else one fitted to the band; else the likeliest."""
@@ -152,9 +148,3 @@ class Hathaway(Method):
         data = search.data
         most = min(self.room(data), self.max_order)
         return separated(search.problem, member, data.stage.j, most, data.known)
-
-
-def _period(search: Search) -> int:
-    """One step in this many looks for new structure. A full sample changes slowly."""
-    size = search.problem.rows.x.size
-    return 6 if search.noise > 1 else 3 if size > 2000 else 2 if size > 600 else 1

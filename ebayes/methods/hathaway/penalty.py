@@ -50,7 +50,7 @@ class Penalty:
         x = np.take_along_axis(rows.columns, order, axis=0)
         mass = (rows.w[order] * (x == x)).cumsum(axis=0)
         ends = [x[(mass < u * mass[-1]).sum(axis=0), np.arange(x.shape[1])] for u in (0.04, 0.96)]
-        inner = Rows(np.clip(rows.columns, *ends), rows.w)
+        inner = Rows(np.clip(rows.columns, *ends), w=rows.w)
         return np.maximum(middle_and_spread(inner)[1], self.problem.floor)
 
     def of(self, at: EStep, priced: bool = True) -> Array:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...fitting import Fits, expect, run_em
+from ...data import midpoints
+from ...fitting import Fits, Member, expect, run_em
 from ...prior import Prior
 from ...step import Method, StageData
 from ...step.correction import at_full_strength, with_correction
-from .averaging import Member
 from .method import Hathaway
 from .penalty import CAUTION
 
@@ -30,7 +30,7 @@ def plausible(data: StageData, method: Method, draws: int) -> list[Prior]:
     if smooth := method.smooth(search):
         scores = np.append(scores, smooth[2] / search.noise)
     chances = np.exp(scores - scores.max())
-    picks = np.searchsorted(np.cumsum(chances) / chances.sum(), (np.arange(draws) + 0.5) / draws)
+    picks = np.searchsorted(np.cumsum(chances) / chances.sum(), midpoints(draws))
     finite, rows = picks[picks < len(candidates)], problem.rows
     members: list[Member] = []
     size = max(1, ELEMENTS // (candidates.weights.shape[1] * len(problem.nodes)))

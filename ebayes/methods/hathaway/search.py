@@ -10,12 +10,13 @@ import numpy as np
 from ...data import Array
 from ...fitting import Allocation, EStep, Fits, Neighbours, Problem, expect, run_em, single, started
 from ...step import StageData
+from .effort import Effort
 from .penalty import CAUTION, Penalty
 
 WINDOW, KEPT = 7.0, 7  # candidates are kept this far behind the leader, and at most this many
 HEAVY = 30_000  # atoms × points; past it, only the leader is followed
 COINCIDENT = 1e-4  # 1 less the squared overlap of two atoms
-OUTLYING = 40.0  # in log density
+OUTLYING, OUTLIER_ROUNDS = 40.0, 2  # in log density; the rounds that such a row calls for
 PROGRESS = 4.0  # a round that gains less ends the search
 
 
@@ -29,6 +30,11 @@ class Ranked(NamedTuple):
 
     at: EStep
     scores: Array
+
+    @property
+    def order(self) -> int:
+        """The leader's."""
+        return int(self.at.fits.order[0])
 
 
 @dataclass(frozen=True)
@@ -52,67 +58,44 @@ class Search:
         """Orders followed above the leader's. Along a line, one more atom may gain nothing."""
         return 2 if len(self.penalty.extent) == 1 and self.penalty.n < 5000 else 1
 
-    @property
-    def wide(self) -> bool:
-        """Many columns tell the atoms apart, so EM needs few passes there."""
-        return len(self.penalty.extent) > 3
-
-    def run(self, candidates: Fits | None, rounds: int) -> Ranked:
-        """Improve the candidates by moves from its leaders, until a round finds nothing better."""
-        problem, thorough = self.problem, self.data.batch
-        # A first fit of a thinned sample is searched again, on a sample drawn around it.
-        enough = self.max_order if candidates is None and self.noise > 1 and thorough else None
-        if candidates is None:
-            candidates = started(
-                problem, [single(problem, *restriction) for restriction in self.ladder]
-            )
-            if thorough and self.noise == 1:  # or two atoms would win just by getting there first
-                candidates = run_em(problem, expect(problem, candidates), 12, 0.1).fits
-        at, rounds = expect(problem, candidates), 0 if self.data.settled else rounds
-        # A fit that is left behind by a new sample would make any round look like progress.
-        ranked = self.rank(
-            run_em(problem, at, 1) if rounds and (thorough or self.noise > 1) else at
-        )
-        if not rounds and self._has_outlier(ranked.at):
-            rounds = 2
-        if not rounds and self.noise > 1:  # the correction, not the sample, will move the leader
+    def run(self, fits: Fits | None, rounds: int) -> Ranked:
+        """Improve the fits by moves from their leaders, until a round finds nothing better."""
+        problem, noise = self.problem, self.noise
+        effort = Effort.of(self.data, rounds, np.inf if fits else self.max_order, self.order)
+        if fits is None:
+            fits = started(problem, [single(problem, *restriction) for restriction in self.ladder])
+            fits = run_em(problem, expect(problem, fits), effort.cold, 0.1).fits
+        ranked = self.rank(run_em(problem, expect(problem, fits), effort.warm))
+        rounds = effort.rounds or OUTLIER_ROUNDS * self._has_outlier(ranked.at)
+        if not rounds and noise > 1:  # the correction, not the sample, will move the leader
             return Ranked(ranked.at[[0]].trimmed(), ranked.scores[:1])
-        # Rows that have come since the candidates was fitted raise every candidate by about this.
-        due, idle = 0.0 if thorough else 0.1 * candidates.theta[0].size, 0
-        patient = thorough and not (self.wide and self.noise > 1)
+        due, idle = effort.due * fits.theta[0].size, 0
         for _ in range(rounds):
-            allocations = list(self._moves(ranked))
-            if not allocations:
+            if not (moves := list(self._moves(ranked))):
                 break
-            fits = Fits.join([ranked.at.fits, started(problem, allocations)])
-            score, order = ranked.scores[0], ranked.at.fits.order[0]
-            ranked = self.rank(run_em(problem, expect(problem, fits), 1 + patient))
-            if ranked.at.fits.order[0] == enough:
+            before, fits = ranked, Fits.join([ranked.at.fits, started(problem, moves)])
+            ranked = self.rank(run_em(problem, expect(problem, fits), 1 + effort.patience))
+            idle = 0 if self._progress(before, ranked, due) else idle + 1
+            if ranked.order == effort.enough or (idle and idle > self._patience(effort, ranked)):
                 break
-            gain = ranked.scores[0] - score
-            grew = ranked.at.fits.order[0] > order
-            if gain < (PROGRESS + due * (not grew)) * self.noise and order >= (self.order or 0):
-                idle += 1
-                if idle > (patient or self._underfitted(ranked) is not None):
-                    break
-            else:
-                idle = 0
-        cycles = 1 if self.wide else 2 if self.penalty.n < 2000 else 4
-        cycles = 12 if patient or (thorough and self.order is None) else cycles
-        return self.rank(run_em(problem, ranked.at, cycles, 0.1 * self.noise))
+        return self.rank(run_em(problem, ranked.at, effort.final, 0.1 * noise))
+
+    def _progress(self, before: Ranked, after: Ranked, due: float) -> bool:
+        needed = (PROGRESS + due * (after.order <= before.order)) * self.noise
+        return after.scores[0] - before.scores[0] >= needed or before.order < (self.order or 0)
+
+    def _patience(self, effort: Effort, ranked: Ranked) -> int:
+        return effort.patience or self._underfitted(ranked) is not None
 
     def rank(self, at: EStep) -> Ranked:
         """Keep the best of each order and bound near the leader, and of the orders just above."""
         fits, orders = at.fits, at.fits.order.tolist()
         scores = at.value - self.penalty.of(at, priced=self.order is None)
         kinds = list(zip(orders, fits.c.tolist(), fits.shrink.tolist(), strict=True))
-        ranking, score = (
-            np.argsort((scores[0] - scores).round(3), kind="stable").tolist(),
-            scores.tolist(),
-        )
+        ranking = np.argsort((scores[0] - scores).round(3), kind="stable").tolist()
         if (goal := self.order) is not None:
             ranking.sort(key=lambda s: (orders[s] > goal, abs(orders[s] - goal)))
-        leader, heavy = ranking[0], _heavy(at)
+        leader, heavy, score = ranking[0], _heavy(at), scores.tolist()
         coincident = [False] * len(orders) if heavy else _coincident(self.problem, at).tolist()
         kept: dict[tuple[int, float, float], int] = {}
         for s in ranking:
@@ -120,10 +103,8 @@ class Search:
             if kept and (coincident[s] or (heavy and orders[s] <= orders[leader])):
                 continue
             near = score[s] + spare > score[leader] - WINDOW * self.noise and len(kept) < KEPT
-            next_up = 0 < orders[s] - orders[leader] <= self.ahead and all(
-                k[0] != orders[s] for k in kept
-            )
-            if near or next_up or s == leader:
+            next_up = 0 < orders[s] - orders[leader] <= self.ahead
+            if near or s == leader or (next_up and all(kind[0] != orders[s] for kind in kept)):
                 kept.setdefault(kinds[s], s)
         index = np.array(list(kept.values()))
         return Ranked(at[index].trimmed(), scores[index])
@@ -136,9 +117,7 @@ class Search:
 
     def _has_outlier(self, at: EStep) -> bool:
         """Is some row so far from the leader that it would drag an atom, and needs its own?"""
-        rows, fit = self.problem.rows, at.log_mix[0]
-        if not self.problem.resolution:
-            fit = fit + self.problem.family.log_base(rows)
+        fit = self.problem.log_density(at.log_mix[0])
         usual = np.partition(fit, len(fit) // 4)[len(fit) // 4]
         return bool(fit.min() < usual - OUTLYING - 2 * len(self.penalty.extent))
 

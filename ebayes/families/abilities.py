@@ -1,0 +1,123 @@
+"""What only some families can do. A family declares an ability by inheriting from it.
+
+Ask for one with `family.ability(kind)`, since a family that holds others may pass theirs on.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data import Array, Cdf, Rows
+from .base import Family, Kernel
+
+type View = tuple[Array, Array, Cdf]
+
+
+class Vectors(Family):
+    """Rows have several columns, and NaN marks a missing one."""
+
+    multivariate: ClassVar = True
+
+    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
+        raise NotImplementedError("rows are vectors: use log_kernel")
+
+    def relative_scorer(self, theta: Array) -> Callable[[Any, float], Array]:
+        """`scorer` as an array, less any amount that leaves no score above 0."""
+        score = self.scorer(theta)
+        return lambda x, known: np.subtract(scores := score(x, known), max(scores))
+
+    @abstractmethod
+    def views(self, rows: Rows) -> list[View]:
+        """One-dimensional views for the band.
+
+        Each is (the rows' values, how far a unit step in each column moves a value, the cdf as a
+        function of θ and x). The first are the columns themselves, each in any unit.
+        """
+
+    def view_count(self, dimension: int) -> int:
+        return 2 * dimension - 1
+
+    def idle(self, theta: Array) -> Array:
+        """Which columns cannot tell the atoms apart."""
+        return np.zeros(1, bool)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The rows as they are fitted, and the maps to and from that form."""
+
+    rows: Rows
+    inward: Callable[[Array], Array] = np.asarray
+    outward: Callable[[Array], Array] = np.asarray
+    inward_sums: Callable[[Array], Array] = np.asarray
+    kept: Array | None = None  # the columns that are left, if some were dropped
+
+
+class Extensible(Vectors):
+    """Columns may come, move and be left out."""
+
+    columns: ClassVar = None
+
+    @abstractmethod
+    def widen(self, theta: Array, values: Array) -> Array:
+        """The atoms with further columns, which say nothing yet and lie near `values`."""
+
+    @abstractmethod
+    def reordered(self, values: Array, order: Array) -> Array:
+        """Atoms, or their `sums`, with column `order[i]` in place i."""
+
+    @abstractmethod
+    def chart(self, rows: Rows) -> Chart:
+        """The rows without the columns that can take no part in a fit."""
+
+
+class Restricted(Family):
+    """Some rows within `support` cannot occur."""
+
+    @abstractmethod
+    def fault(self, x: Any, known: Any) -> Any:
+        """Which values cannot occur beside that se, exposure or trials."""
+
+
+class Listed(Family):
+    """θ comes from a list."""
+
+    @property
+    @abstractmethod
+    def candidates(self) -> Array:
+        """(C, p)"""
+
+
+class Kinds(Family):
+    """Each atom belongs to one of several families, and its field `part` says to which."""
+
+    families: tuple[Family, ...] = ()
+
+
+class Searching(Family):
+    """No statistic is sufficient, so the M-step must search the rows themselves."""
+
+    @abstractmethod
+    def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        """What `maximise` is given in the place of `sums`, which are its linear part."""
+
+
+def faults(family: Family, x: Any, known: Any) -> Any:
+    return restricted.fault(x, known) if (restricted := family.ability(Restricted)) else False
+
+
+def searched(family: Family, theta: Array, rows: Rows, resp: Array) -> Array:
+    """All that an M-step needs of the rows."""
+    searching = family.ability(Searching)
+    return searching.search(theta, rows, resp) if searching else family.sums(theta, rows, resp)
+
+
+def listed_atoms(family: Family, purpose: str) -> Array:
+    """(C, p): the atoms that the family must list."""
+    if lister := family.ability(Listed):
+        return lister.candidates
+    name = type(family).__name__
+    raise ValueError(f"{purpose} needs listed atoms: use families.Finite({name}(), ...)")

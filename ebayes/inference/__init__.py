@@ -1,0 +1,6 @@
+"""The one way from rows to beliefs: a likelihood matrix, the row's prior, and a `Posterior`."""
+
+from .likelihood import log_interval, log_likelihoods, scaled
+from .matching import blended, clusters, match, named, overlap
+from .posterior import Posterior, log_density, log_joint, mixture
+from .row_prior import RowPrior, claims

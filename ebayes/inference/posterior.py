@@ -1,0 +1,37 @@
+"""Bayes's theorem. Weights meet likelihoods here and nowhere else."""
+
+import numpy as np
+
+from ..data import Array, Rows
+from ..prior import Prior
+from .likelihood import scaled
+
+
+def log_joint(log_likelihoods: Array, weights: Array) -> Array:
+    """(..., k, m), in place. `weights` is (..., k, 1), or has a column for each row."""
+    log_likelihoods += np.where(weights > 0, np.log(weights + 1e-300), -1e300)
+    return log_likelihoods
+
+
+class Posterior:
+    """Over k atoms, for each of m rows. It takes over the array of log-likelihoods."""
+
+    def __init__(self, log_likelihoods: Array, weights: Array) -> None:
+        self.probabilities, self._top = scaled(log_joint(log_likelihoods, weights))  # (..., k, m)
+        self._total = self.probabilities.sum(axis=-2)
+        self.probabilities /= self._total[..., None, :]
+
+    @property
+    def log_marginal(self) -> Array:
+        """(..., m): the log of each row's density, on the scale of its likelihoods."""
+        return np.log(self._total) + self._top
+
+
+def mixture(prior: Prior, rows: Rows) -> tuple[Array, Array]:
+    """For rows as they are fitted: the posteriors (k, m), and the mixture's log density."""
+    posterior = Posterior(prior.family.log_kernel(prior.theta, rows), prior.weights[:, None])
+    return posterior.probabilities, posterior.log_marginal + prior.family.log_base(rows)
+
+
+def log_density(prior: Prior, rows: Rows) -> Array:
+    return mixture(prior, rows)[1]

@@ -1,0 +1,95 @@
+"""The name that each saved thing has in a file.
+
+A tag never changes, whatever becomes of its class. An object is saved as its tag and its fields by
+name, so a new field needs a default, and a field that is renamed or changed needs a migration.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from .. import drift, families, losses, methods
+from ..data import Rows
+from ..decision import Reader, Rule
+from ..drift.bets import Design
+from ..drift.cusum import Cusum
+from ..drift.frames import Line, Space
+from ..families.elliptical import EllipticalTranslation
+from ..fitting import Fits
+from ..methods.k_means import KMeansEM
+from ..model import Model, Shard
+from ..regret import Ledger
+from ..schedule import Schedule
+from ..step import Step
+from ..summary import Correction, Sample
+from ..summary.cells import Cells
+
+
+class Format(StrEnum):
+    """Of a whole file."""
+
+    LEARNER = "ebayes learner"
+    KEYED = "ebayes keyed learner"
+    ESTIMATOR = "ebayes estimator"
+
+
+class Estimator(StrEnum):
+    CLASSIFIER = "MixtureClassifier"
+    CLUSTERER = "MixtureClusterer"
+    ANOMALY_DETECTOR = "MixtureAnomalyDetector"
+    TRANSFORMER = "MixtureTransformer"
+
+
+KINDS: frozendict[str, Any] = frozendict(
+    Binomial=families.Binomial,
+    Cauchy=families.Cauchy,
+    EllipticalTranslation=EllipticalTranslation,
+    Exponential=families.Exponential,
+    Finite=families.Finite,
+    Gamma=families.Gamma,
+    MultivariateNormal=families.MultivariateNormal,
+    NegativeBinomial=families.NegativeBinomial,
+    Normal=families.Normal,
+    NormalMeans=families.NormalMeans,
+    Poisson=families.Poisson,
+    Product=families.Product,
+    Translation=families.Translation,
+    Union=families.Union,
+    AbsoluteError=losses.AbsoluteError,
+    CostMatrix=losses.CostMatrix,
+    Custom=losses.Custom,
+    NextObservation=losses.NextObservation,
+    Quantile=losses.Quantile,
+    SquaredError=losses.SquaredError,
+    Threshold=losses.Threshold,
+    ZeroOne=losses.ZeroOne,
+    AsPrinted=methods.AsPrinted,
+    Boes=methods.Boes,
+    DeelyKruse=methods.DeelyKruse,
+    EM=methods.EM,
+    Hathaway=methods.Hathaway,
+    MaximumLikelihood=methods.MaximumLikelihood,
+    MinimumDistance=methods.MinimumDistance,
+    NPMLE=methods.NPMLE,
+    Rich=KMeansEM,
+    Schedule=Schedule,
+    TwoSample=drift.TwoSample,
+    # What has been learnt
+    cells=Cells,
+    change=drift.Change,
+    correction=Correction,
+    cusum=Cusum,
+    design=Design,
+    fits=Fits,
+    line=Line,
+    space=Space,
+    ledger=Ledger,
+    model=Model,
+    monitor=drift.Monitor,
+    reader=Reader,
+    rows=Rows,
+    rule=Rule,
+    sample=Sample,
+    shard=Shard,
+    step=Step,
+)
+TAGS = frozendict({kind: tag for tag, kind in KINDS.items()})
