@@ -203,7 +203,7 @@ def test_bad_input_is_refused_whole():
     X, y = corners(60)
     model = eb.MixtureClassifier(REFER)
     model.learn_many(X, some(y, 5))
-    before, x = model.saved().model_dump_json(), {"v": 1.0, "u": 2.0}
+    before, x = model.to_bytes(), {"v": 1.0, "u": 2.0}
     for call, cause in [
         (lambda: model.learn_one(x, "c"), "prices the labels"),
         (lambda: model.learn_one(x, ["a"]), "hashable"),
@@ -219,7 +219,7 @@ def test_bad_input_is_refused_whole():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
-    assert model.saved().model_dump_json() == before
+    assert model.to_bytes() == before
 
 
 def test_counts_under_their_own_family():
@@ -314,7 +314,7 @@ def test_a_common_class_does_not_push_out_a_rare_one():
     model.learn_many(rng.normal(size=(5, 2)) + 8, ["rare"] * 5)
     model.learn_many(rng.normal(size=(1500, 2)), ["common"] * 1500)
     assert model.predict_one([8, 8]) == "rare"
-    assert len(model.saved().arrays["labels.x"]) < 300
+    assert len(model._kept()["labels.x"]) < 300
 
 
 def test_image_segments_with_one_label_in_twenty():
@@ -359,4 +359,4 @@ def test_no_weight_is_one_and_labels_are_no_weights(kind):
             model.learn_many(row, [3])
         with pytest.raises(TypeError):
             model.learn_one(*row, 3)
-    assert model.saved().model_dump_json() == plain.saved().model_dump_json()
+    assert model.to_bytes() == plain.to_bytes()

@@ -12,7 +12,7 @@ import ebayes as eb
 from ebayes import families, losses
 from ebayes.data.rows import Rows
 from ebayes.distances import levy
-from ebayes.families import Constraint, faults
+from ebayes.families import Constraint, faults, searched
 from ebayes.inference import claims
 from ebayes.inference import log_density as mixture_density
 
@@ -78,7 +78,7 @@ def test_em_never_lowers_the_likelihood(case):
     resp, values = np.random.default_rng(0).dirichlet(np.ones(theta.shape[1]), 300).T[None], []
     for _ in range(25):
         counts = resp.sum(axis=2)
-        theta = family.maximise(theta, counts, family.sums(theta, rows, resp), constraint)
+        theta = family.maximise(theta, counts, searched(family, theta, rows, resp), constraint)
         prior = eb.Prior.of(family, counts[0] / 300, theta[0])
         values.append(mixture_density(prior, rows).sum())
         resp = claims(prior, rows)[None]

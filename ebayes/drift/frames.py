@@ -59,7 +59,7 @@ class Frame(ABC):
         return np.asarray(rows.known == self.known)
 
 
-class Line(Frame):
+class LineFrame(Frame):
     """One dimension. The cells lie between each atom's quantiles.
 
     Where rows differ in se, exposure or trials, narrow bands of that are the groups, and a row is
@@ -106,7 +106,7 @@ class Line(Frame):
         return np.asarray((known / reach <= rows.known) & (rows.known <= known * reach))
 
 
-class Space(Frame):
+class SpaceFrame(Frame):
     """Several dimensions. Each row goes to its likeliest atom, and is seen in several views.
 
     The groups are: each column within each atom; each column among the rows that miss other columns
@@ -177,7 +177,7 @@ def laid_out(prior: Prior, rows: Rows) -> Frame:
         # Go on past the last row seen.
         slope = max(np.interp(2.25, GRID, edges) - np.interp(1.25, GRID, edges), 0.5)
         edges += 2 * slope * np.maximum(np.subtract(GRID, 2.75), 0)
-    kind = Space if prior.family.multivariate else Line
+    kind = SpaceFrame if prior.family.multivariate else LineFrame
     return kind(prior, known, bool(np.any(rows.known != known)), present, edges, Design())
 
 

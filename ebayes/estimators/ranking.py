@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import MAX_MAGNITUDE, Array, Rows
-from ..fitting.geometry import Space
+from ..fitting.geometry import RobustScale
 from ..inference import log_density
 from ..prior import Prior
 
@@ -22,7 +22,7 @@ class Ranking:
         self.whole = whole  # must the rows that came since be ranked too?
         # Columns that the prior has not learnt are judged each alone, by middle and spread.
         self.new = np.zeros(prior.dimension, bool) if new is None or not len(rows) else new
-        self.space = Space.of(rows.columns[:, self.new]) if self.new.any() else None
+        self.space = RobustScale.of(rows.columns[:, self.new]) if self.new.any() else None
         self.tables: dict[bytes, tuple[Array, Array, Array, Array]] = {}
 
     def scores(self, x: Array, more: Rows | None = None) -> Array:

@@ -63,7 +63,9 @@ class Family(Settings):
 
     def __eq__(self, other: object) -> bool:
         """By the settings alone, whatever has been cached beside them."""
-        return type(other) is type(self) and dict(self) == dict(other)
+        return type(other) is type(self) and all(
+            getattr(self, name) == getattr(other, name) for name in type(self).model_fields
+        )
 
     def ability[A](self, kind: type[A]) -> A | None:
         """This family as one of those in `abilities.py`, or None if it does not declare that."""

@@ -1,4 +1,4 @@
-"""The scale on which the classifier compares rows, and the geometry that its experts share."""
+"""A scale on which any columns can be compared, and k-means on it."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,10 @@ SAMPLE = 1024  # unlabelled rows that the experts are fitted to
 DONORS = 256  # rows that lend their values to those with gaps
 BULK = 0.8  # the share of a column's values that lie within one unit of its median
 FARTHEST = 1e12  # units; a value further out says no more
-BLOCK = 512  # rows at a time
 
 
 @dataclass(frozen=True)
-class Space:
+class RobustScale:
     """Each column as asinh((x − median) / unit): linear in the bulk, logarithmic in the tails."""
 
     middle: Array
@@ -22,7 +21,7 @@ class Space:
     donors: Array
 
     @classmethod
-    def of(cls, x: Array) -> Space:
+    def of(cls, x: Array) -> RobustScale:
         count = np.maximum((~np.isnan(x)).sum(axis=0), 1)
         column = np.arange(x.shape[1])
         ranked = np.sort(x, axis=0)
@@ -60,28 +59,6 @@ def sampled(rows: Rows, rng: np.random.Generator) -> Array:
     return rows.columns[rng.permutation(chosen)]
 
 
-def distances(a: Array, b: Array) -> Array:
-    """(len(a), len(b)), squared."""
-    squares = a @ (-2 * b.T)
-    squares += np.vecdot(b, b)
-    squares += np.vecdot(a, a)[:, None]
-    return np.maximum(squares, 0, out=squares)
-
-
-def lifted(z: Array) -> Array:
-    """(z, 1, |z|²), in which squared distances are linear."""
-    if z.ndim == 1:
-        return np.array([*z.tolist(), 1.0, z.dot(z)])
-    return np.column_stack([z, np.ones(len(z)), np.vecdot(z, z)])
-
-
-def ruler(points: Array, extra: float) -> Array:
-    """`lifted(z) @ ruler` is the squared distance from z to each point, plus `extra`."""
-    return np.vstack(
-        [-2 * points.T, np.vecdot(points, points) + extra, np.ones(len(points))]
-    ).copy()
-
-
 def assigned(z: Array, centres: Array) -> Array:
     return (z @ centres.T - np.vecdot(centres, centres) / 2).argmax(axis=1)
 
@@ -94,14 +71,3 @@ def k_means(z: Array, k: int, passes: int = 3) -> Array:
         sizes = members.sum(axis=1)
         centres = (members @ z)[sizes > 0] / sizes[sizes > 0, None]
     return centres
-
-
-def whitening(cov: Array) -> Array:
-    """W such that z @ W has unit covariance; it is triangular."""
-    return np.linalg.inv(np.linalg.cholesky(cov)).mT
-
-
-def softmax(scores: Array) -> Array:
-    odds = np.exp(scores - np.maximum.reduce(scores, -1, keepdims=True))
-    odds /= np.add.reduce(odds, -1, keepdims=True)
-    return odds

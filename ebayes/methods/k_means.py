@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..data import MAX_ORDER, Rows
 from ..fitting import Allocation, expect, maximise, single, started
-from ..fitting.geometry import Space, assigned, k_means, sampled
+from ..fitting.geometry import RobustScale, assigned, k_means, sampled
 from ..step import Choice, Method, StageData
 
 ROWS_AN_ATOM = 10
@@ -29,7 +29,7 @@ class KMeansEM(Method):
         rows, size = problem.rows, single(problem, C, SHRINK).theta.size
         order = min(self.max_order, len(rows) // ROWS_AN_ATOM, MOST_PARAMETERS // size)
         sample = sampled(rows, data.rng)
-        z = Space.of(sample).filled(sample)
+        z = RobustScale.of(sample).filled(sample)
         group = assigned(z, k_means(z, order))
         w = np.full(len(z), min(1.0, rows.w.sum() / len(z)))
         few = replace(

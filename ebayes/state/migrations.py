@@ -122,5 +122,14 @@ def _keyed_1(old: Json) -> Json:
 
 def _estimator_1(old: Json) -> Json:
     kept = old["values"] | {name: {"array": text} for name, text in old["arrays"].items()}
+    if "terms.weights" in kept:  # the tiles and the classes' shares were experts too
+        kept = {name: v for name, v in kept.items() if not name.startswith(("tiles.", "settled."))}
+        weights, said, left = (
+            rebuilt(kept["terms.weights"]),
+            rebuilt(kept["record.0"]),
+            [0, 1, 3, 4],
+        )
+        kept["terms.weights"] = described(weights[left] * weights.sum() / weights[left].sum())
+        kept["record.0"] = described(said[:, [*left, 6]])
     learner = _learner_1(old["learner"])
     return {"kind": old["kind"], "arguments": old["arguments"], "learner": learner, "kept": kept}

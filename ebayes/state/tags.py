@@ -12,7 +12,7 @@ from ..data import Rows
 from ..decision import Reader, Rule
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
-from ..drift.frames import Line, Space
+from ..drift.frames import LineFrame, SpaceFrame
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
 from ..methods.k_means import KMeansEM
@@ -80,8 +80,8 @@ KINDS: frozendict[str, Any] = frozendict(
     cusum=Cusum,
     design=Design,
     fits=Fits,
-    line=Line,
-    space=Space,
+    line=LineFrame,
+    space=SpaceFrame,
     ledger=Ledger,
     model=Model,
     monitor=drift.Monitor,

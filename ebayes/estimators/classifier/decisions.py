@@ -34,12 +34,6 @@ class Decisions(Table):
         code = self.least(belief)[0]
         return self.actions[code], math.sumprod(self.costs[code], belief)
 
-    @property
-    def doubt(self) -> float:
-        """A probability well below any that could change an action."""
-        regrets = self.regrets[self.regrets > 0]
-        return min(0.02, 0.25 * float(regrets.min() / regrets.max())) if len(regrets) else 0.02
-
     def answers(self, decisions: list[tuple[Any, float]], like: Any) -> tuple[Any, Any]:
         taken = [action for action, _ in decisions]
         actions = np.fromiter(taken, object).astype(object if None in taken else self.array.dtype)

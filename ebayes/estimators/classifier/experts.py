@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Array
-from ...fitting.geometry import assigned, distances, k_means, lifted, ruler, softmax, whitening
+from ...fitting.geometry import assigned, k_means
+from .weighting import softmax
 
 TAILS = 8.0  # degrees of freedom
 SPHERE_ROWS = 0.35  # pseudo-rows a column that pull a covariance toward a sphere
 TRUST, HEAD_START = 3.0, 40.0  # all unlabelled rows weigh at most 3 times the labelled, plus 40
 WILD = 4.0  # on the asinh scale: about 27 units from the median
 SHARED_PASSES, OWN_PASSES = 4, 2
-SHARPNESS = 6.0  # the power at which a tile's claim falls with squared distance
-REACH = 0.85  # the chance that a label, having come to a tile, goes on to a neighbour
 WIDTH = 0.4  # of the process's kernel, in median squared distances between rows
 RIDGE, GAIN = 0.1, 5.0  # the process's noise variance, and the log odds of a unit of its mean
 
@@ -83,38 +82,6 @@ class Shapes:
 
 
 @dataclass(frozen=True)
-class Tiles:
-    """Many small components. Labels spread from each to those that share unlabelled rows with it,
-    so a class follows the dense parts of the stream, whatever their shape, and stops at the gaps.
-    """
-
-    centres: Array  # as `ruler` gives them
-    spread: Array  # (k, k) what a label at each tile (column) gives to each (row)
-    votes: Array  # (k, classes)
-    counts: Array  # (classes,)
-
-    @classmethod
-    def fit(cls, z: Array, y: Array, u: Array) -> Tiles:
-        means = k_means(u, min(len(u) // 4, int(3 * len(u) ** 0.5)))
-        centres = ruler(means, np.median(distances(u, means).min(axis=1)) + 1e-2)
-        claims = _claims(lifted(u) @ centres)
-        shared = claims.T @ claims
-        sizes = shared.sum(axis=1) + 0.1
-        spread = (1 - REACH) * np.linalg.inv(np.diag(sizes) - REACH * shared).clip(0) * len(u)
-        spread, counts = spread + 1e-9, y.sum(axis=0)
-        return cls(centres, spread, spread @ (_claims(lifted(z) @ centres).T @ y) / counts, counts)
-
-    def scores(self, lift: Array) -> Array:
-        return np.log((lift.dot(self.centres) ** -SHARPNESS).dot(self.votes))
-
-    def note(self, lift: Array, y: int, w: float) -> None:
-        self.counts[y] += w
-        share, votes = w / self.counts[y], self.votes[:, y]
-        votes *= 1 - share
-        votes += share * self.spread.dot(_claims(lift.dot(self.centres)))
-
-
-@dataclass(frozen=True)
 class Process:
     """Gaussian-process regression on the labels, with a rational quadratic kernel."""
 
@@ -154,13 +121,34 @@ def _student(squares: Array, d: int) -> Array:
     return -(d + TAILS) / 2 * np.log(squares + TAILS)
 
 
-def _claims(apart: Array) -> Array:
-    claims = apart**-SHARPNESS
-    claims /= np.add.reduce(claims, -1, keepdims=True)
-    return claims
-
-
 def _sound(cov: Array) -> Array:
     """Positive definite, whatever rounding has done to collinear columns."""
     size = np.trace(cov, axis1=-2, axis2=-1)[..., None, None]
     return cov + (1e-9 * size + 1e-9) * np.eye(cov.shape[-1])
+
+
+def distances(a: Array, b: Array) -> Array:
+    """(len(a), len(b)), squared."""
+    squares = a @ (-2 * b.T)
+    squares += np.vecdot(b, b)
+    squares += np.vecdot(a, a)[:, None]
+    return np.maximum(squares, 0, out=squares)
+
+
+def lifted(z: Array) -> Array:
+    """(z, 1, |z|²), in which squared distances are linear."""
+    if z.ndim == 1:
+        return np.array([*z.tolist(), 1.0, z.dot(z)])
+    return np.column_stack([z, np.ones(len(z)), np.vecdot(z, z)])
+
+
+def ruler(points: Array, extra: float) -> Array:
+    """`lifted(z) @ ruler` is the squared distance from z to each point, plus `extra`."""
+    return np.vstack(
+        [-2 * points.T, np.vecdot(points, points) + extra, np.ones(len(points))]
+    ).copy()
+
+
+def whitening(cov: Array) -> Array:
+    """W such that z @ W has unit covariance; it is triangular."""
+    return np.linalg.inv(np.linalg.cholesky(cov)).mT

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...data import Array
-from ...fitting.geometry import softmax
 
-# Shared shape, own shape, tiles, process, the learner's atoms, and the classes' shares.
-START = np.array([0.35, 0.3, 0.55, 0.5, 0.4, 0.1])
-LEAST = np.array([0, 0, 0.05, 0, 0.05, 0])  # these two hear of each label at once
+EXPERTS = "shared", "own", "process", "atoms"  # benchmarks/tune_experts.py asks whether each pays
+START = np.array([0.5, 0.43, 0.71, 0.57])
+LEAST = np.array([0, 0, 0, 0.05])  # the atoms hear of each label at once
 FIRMNESS = 8.0  # the precision of the weights about their start
 TOGETHER = 0.4  # the relative standard deviation of a factor common to them all
 PATIENCE = 2.0  # log odds beyond this count only by their logarithm
@@ -57,3 +56,9 @@ def learnt(
         curve = w @ (doubts * (1 - doubts)) + LEVEL_FIRMNESS
         level += float(np.clip(pull / curve, -1, 1))
     return weights, level
+
+
+def softmax(scores: Array) -> Array:
+    odds = np.exp(scores - np.maximum.reduce(scores, -1, keepdims=True))
+    odds /= np.add.reduce(odds, -1, keepdims=True)
+    return odds
