@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from river import drift as river_drift
+from scipy import stats
 
 import ebayes as eb
 from ebayes import drift, families
 from ebayes.data.rows import Rows
 from ebayes.drift.cusum import Cusum
+from ebayes.drift.detector import APART, RUN, RUN_SHARE
 from ebayes.drift.frames import laid_out
 from ebayes.model import model
 
@@ -138,7 +140,7 @@ def test_a_rare_atom_gets_its_id_back():
 def test_the_budget_sums_to_less_than_the_whole():
     spent = sum(math.exp(-drift.DEFAULT.limit(look)) for look in range(1, 200_000))
     rest = 0.01 * math.log(16) / math.log(200_000 + 15)  # the integral
-    assert 0.0095 < spent + rest < 0.01
+    assert 0.0095 < (spent + rest) * (1 + RUN_SHARE) < 0.01
 
 
 def test_each_bet_has_a_mean_of_at_most_one_over_all_orders_of_the_rows():
@@ -231,11 +233,27 @@ def test_any_cutting_gives_the_same_learner(half_life, cuts, singly):
     assert actions == pytest.approx(expected, rel=1e-9, abs=1e-9)
 
 
-def test_the_pool_of_a_sorted_stream_is_that_of_the_shuffled_one():
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sorted_stream_never_outruns_the_detector(seed, sign):
+    x = sign * np.sort(BEFORE.sample(3000, seed))
+    alarms = [change.n for change in learnt(x).changes]
+    assert np.diff([0, *alarms, len(x)]).max() <= 256
+
+
+def test_a_run_is_judged_at_its_exact_chance():
+    """Of the orders of 64 distinct rows, this share has its halves apart, one way or the other."""
+    assert np.exp(-APART) == pytest.approx(2 * stats.hypergeom(2 * RUN, RUN, RUN).pmf(RUN))
+    detector, steps = eb.drift.DEFAULT, np.repeat([0.0, 1.0], RUN)
+    assert detector.climbs(Rows.of(steps), 1) and not detector.climbs(Rows.of(0 * steps), 1)
+    assert not detector.climbs(Rows.of(steps, known=1 + steps), 1)  # the exposure explains it
+
+
+def test_the_pooled_fit_of_a_sorted_stream_is_that_of_the_shuffled_one():
     x = BEFORE.sample(6000, 0)
     learner = learnt(np.sort(x))
     pooled, shuffled = learner.pooled(), learnt(x).pooled()
-    assert len(learner.changes) > 1 and not pooled.changes
+    assert len(learner.changes) > 20 and not pooled.changes
     assert pooled.n == 6000 == pytest.approx(pooled.summary.n)
     grid = np.linspace(-2, 6, 33)
     assert pooled.predict_many(grid) == pytest.approx(shuffled.predict_many(grid), abs=0.03)

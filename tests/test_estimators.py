@@ -85,8 +85,8 @@ def test_a_late_label_counts_at_once_and_its_row_does_not(family):
     assert model.learner.n == 500 and model.learner.steps == steps
 
 
-@pytest.mark.parametrize("family, error", [(None, 0.08), (families.MultivariateNormal(), 0.035)])
-def test_unlabelled_rows_move_the_boundary(family, error):
+@pytest.mark.parametrize("family", [None, families.MultivariateNormal()])
+def test_unlabelled_rows_move_the_boundary(family):
     """The two labels alone would put it at 3.25, and be wrong for 11% of the rows; Bayes, 2.3%."""
     rng = np.random.default_rng(0)
     group = rng.integers(2, size=2000)
@@ -94,7 +94,7 @@ def test_unlabelled_rows_move_the_boundary(family, error):
     model = eb.MixtureClassifier(family=family)
     model.learn_many(X)
     model.learn_many([[1.0, 0.0], [5.5, 0.0]], [0, 1])
-    assert (model.predict_many(X) != group).mean() < error
+    assert (model.predict_many(X) != group).mean() < 0.035
 
 
 def test_the_action_has_the_least_expected_cost():

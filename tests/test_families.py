@@ -108,10 +108,10 @@ def test_regret_falls(case):
 
 @every_family
 def test_estimated_regret_is_of_the_right_size(case):
-    learner = learnt(case.name)[0]
-    estimated, exact = learner.regret(), learner.regret(case.truth)
-    assert estimated.upper > exact.current / 10
-    assert estimated.bayes_risk == pytest.approx(exact.bayes_risk, rel=0.9)
+    early, late = learnt(case.name)
+    assert early.regret().upper > early.regret(case.truth).current / 2
+    # By now sampling error in the Bayes risk is a few per cent at most.
+    assert late.regret().bayes_risk == pytest.approx(late.regret(case.truth).bayes_risk, rel=0.05)
 
 
 @every_family

@@ -185,12 +185,19 @@ def test_a_partly_fixed_atom_is_fitted_about_its_fixed_mean():
 
 @pytest.mark.parametrize("truth", [THREE, COUNTS, PLANE], ids=["normal", "poisson", "plane"])
 def test_a_starting_prior_helps_early_and_fades(truth):
-    def regret(method):
-        learner = eb.Learner(truth.family, method=method)
-        learner.learn_many(truth.sample(60, 0))
-        return learner.regret(truth).cumulative
+    def regret(method=None, earlier=0):
+        """Over 60 rows on each of four streams, after so many earlier rows."""
+        total = 0
+        for seed in range(4):
+            learner, x = eb.Learner(truth.family, method=method), truth.sample(60, seed)
+            learner.learn_many(truth.sample(earlier, [seed, 1]))
+            total += np.square(learner.process_many(x) - bayes.predict_many(x)).sum()
+        return total
 
-    assert regret(eb.methods.Hathaway(start=truth, start_rows=50)) < 0.75 * regret(None)
+    bayes = eb.Rule(truth, eb.losses.SquaredError())
+    started = regret(eb.methods.Hathaway(start=truth, start_rows=50))
+    assert started < regret() / 3
+    assert started < regret(earlier=50)  # the truth, worth 50 rows, is better than 50 real ones
     wrong = eb.Prior.of(truth.family, truth.weights, truth.theta * 1.3)
     learner = eb.Learner(truth.family, method=eb.methods.Hathaway(start=wrong))
     assert learner.prior == wrong

@@ -33,7 +33,7 @@ def test_ten_shards_are_as_good_as_one_fit_of_all_the_rows(truth, n, seeds, alik
         first, *rest = (summarised(part, seed=i) for i, part in enumerate(np.split(x, 10)))
         merged = first.merge(*rest)
         step = merged.steps[-1]
-        assert (merged.n, (step.best.weights > 1e-3).sum(), step.accepted) == (n, 3, True)
+        assert (merged.n, step.order, step.accepted) == (n, 3, True)
         probe = truth.sample(20_000, 9)
         best = eb.Rule(truth, merged.loss).predict_many(probe)
         whole = eb.Rule(eb.fit(x, order=3).prior, merged.loss)

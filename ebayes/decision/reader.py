@@ -45,19 +45,15 @@ class Reader:
     def family_for(self, dimension: int) -> Family:
         return self.family or (Normal() if dimension == 1 else MultivariateNormal())
 
-    def quick(self, low: Any, high: Any) -> Quick:
+    def quick(self, low: float, high: float) -> Quick:
         """A check for one ordinary row: it gives (x, known), or None where `one` must decide."""
         family, d, columns = self.family, self.dimension, self.columns
-        if family is None or d is None:
-            return lambda x, se, exposure, trials: None
+        assert family is not None and d is not None
         default, name, whole = family.default_known, family.known, family.discrete
         pick = itemgetter(*(columns or range(d)))
-        largest = float(min(np.min(high), -np.max(low), MAX_MAGNITUDE))
+        largest = min(high, -low)
         vectors, hypot, array = family.multivariate, math.hypot, np.array
         fault = (restricted := family.ability(Restricted)) and restricted.fault
-        if not vectors:
-            low = max(float(low), family.support[0], -MAX_MAGNITUDE)
-            high = min(float(high), family.support[1], MAX_MAGNITUDE)
 
         def check(x: Any, se: Any, exposure: Any, trials: Any) -> tuple[Any, float] | None:
             known = default

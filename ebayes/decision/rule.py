@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import BLOCK, Array, Rows
+from ..data import BLOCK, MAX_MAGNITUDE, Array, Rows
 from ..families import Normal
 from ..inference import RowPrior
 from ..inference.likelihood import SHARP
@@ -153,10 +153,19 @@ class Rule:
     # One row at a time
 
     @cached_property
+    def reach(self) -> tuple[float, float]:
+        """The range of values that the paths for one row can take."""
+        prior = self.row_prior.prior
+        (low, high), (least, most) = prior.reach, prior.family.support
+        return max(float(np.max(low)), least, -MAX_MAGNITUDE), min(
+            float(np.min(high)), most, MAX_MAGNITUDE
+        )
+
+    @cached_property
     def quick(self) -> Quick:
-        if self.prior is None:
-            return Reader().quick(0, 0)
-        return self.reader.quick(*self.prior.reach)
+        return (
+            self.reader.quick(*self.reach) if self.prior else lambda x, se, exposure, trials: None
+        )
 
     @cached_property
     def act(self) -> Act:

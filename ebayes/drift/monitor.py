@@ -9,7 +9,7 @@ import numpy as np
 from ..data import Rows
 from ..prior import Prior
 from .cusum import Cusum
-from .detector import TwoSample
+from .detector import RUN, TwoSample
 from .frames import laid_out
 
 WINDOW = 1024  # the latest rows, kept to start again from
@@ -63,6 +63,8 @@ class Monitor(NamedTuple):
                     return Monitor(looks=looks), end, since
                 updated.append(cusum)
             cusums = tuple(updated)
+            if cusums and isinstance(detector, TwoSample) and detector.climbs(block, looks):
+                return Monitor(looks=looks), end, block[np.arange(-RUN, 0)]
             if best is None or age < BIRTHS[0] or (cusums and age % WINDOW):
                 continue
             if not cusums or _outdated(cusums[-1], age, block):

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ..data import Rows
 from ..state import Estimator
 from . import frames
 from .base import MixtureEstimator, Row
@@ -24,7 +23,7 @@ class Posteriors(MixtureEstimator):
         return (0,) if self.learner.prior is None else self.learner.prior.ids
 
     def _posterior(self, x: Row) -> list[float]:
-        return self.learner.rule.posterior(Rows.of(np.array([self._values(x)])))[:, 0].tolist()
+        return self.learner.rule.posterior_one(np.atleast_1d(self._values(x))).tolist()
 
 
 class MixtureClusterer(Posteriors, base.Clusterer):
@@ -46,12 +45,8 @@ class MixtureClusterer(Posteriors, base.Clusterer):
             return {}
         names = self.learner.rule.reader.columns or range(prior.dimension)
         centres = prior.family.centre(prior.theta, prior.family.default_known or 1.0)
-        return {
-            atom: dict(zip(names, centre, strict=True))
-            for atom, centre in zip(
-                prior.ids, centres.reshape(len(prior), -1).tolist(), strict=True
-            )
-        }
+        atoms = zip(prior.ids, centres.reshape(len(prior), -1).tolist(), strict=True)
+        return {atom: dict(zip(names, centre, strict=True)) for atom, centre in atoms}
 
     def predict_one(self, x: Row) -> int:
         rule = self.learner.rule

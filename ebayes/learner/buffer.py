@@ -32,12 +32,12 @@ class Buffer:
         self.arrays = []
         del self.values[size:], self.unusual[bisect_left(self.unusual, (size,)) :]
 
-    def plus(self, *more: Rows) -> Buffer:
+    def plus(self, more: Rows) -> Buffer:
         """A new buffer, so that this one can be gone back to."""
-        return Buffer(self.usual, (*self._pieces(), *more))
+        return Buffer(self.usual, (*self._pieces(), more))
 
-    def rows(self) -> Rows:
-        return Rows.join(self._pieces())
+    def rows(self) -> Rows | None:
+        return Rows.join(self._pieces()) if len(self) else None
 
     def singles(self, start: int = 0) -> Rows:
         """The single rows from `start` on."""

@@ -5,12 +5,13 @@ import warnings
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data import MAX_MAGNITUDE, Array, Rows
+from ..data import Array, Rows
 from ..decision import Reader, Rule
 from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
@@ -23,6 +24,8 @@ from .buffer import Buffer
 
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
 FIRST_GUIDE, GUIDE_RATIO = 2048, 4  # when rows that are only summarised get a fit
+# A warning names the user's own line, however many of the package's calls lie between.
+_tell = partial(warnings.warn, skip_file_prefixes=(str(Path(__file__).parents[1]) + os.sep,))
 
 
 class MisfitWarning(UserWarning):
@@ -38,7 +41,7 @@ class Stream:
 
     # What `process_one` reads for each row: slots are the quickest to reach.
     __slots__ = (
-        *("_n", "_unchecked_until", "_low", "_high", "_edges", "_actions", "_values"),
+        *("_n", "_safe", "_low", "_high", "_edges", "_actions", "_values"),
         *("_quick", "_act", "_answer", "_usual", "__dict__", "__weakref__"),
     )
 
@@ -48,20 +51,18 @@ class Stream:
     _size: int  # of the buffer
     _seen: int  # how many of the buffer's single rows the monitor has had
     _due: int  # how many of them call for a look, or fill the buffer
+    _safe: float  # below this count, a plain row makes nothing due
     _ledger: Ledger
     _short_path_rule: Rule | None  # the rule that the short path of `process_one` was set up for
 
     def __getstate__(self) -> State:
-        buffer = self._buffer.rows() if len(self._buffer) else None
-        monitor = self._looked()[0]
-        return State(
-            self.options, self._model, buffer, self._n, self._skipped, self._ledger, monitor
-        )
+        held, monitor = self._buffer.rows(), self._looked()[0]
+        return State(self.options, self._model, held, self._n, self._skipped, self._ledger, monitor)
 
     def __setstate__(self, saved: State) -> None:
-        self.options, self._model, buffer, self._n, self._skipped, self._ledger = saved[:6]
+        self.options, self._model, held, self._n, self._skipped, self._ledger = saved[:6]
         self._monitor, self._short_path_rule = saved.monitor, None
-        self._start(*([] if buffer is None else [buffer]))
+        self._start(self._model, held)
 
     # One row
 
@@ -78,13 +79,7 @@ class Stream:
         if _ is not None:  # it stands in for `*`, which would slow every call
             raise TypeError("process_one takes one row; give w=, se=, exposure= or trials= by name")
         # Chained comparisons would be slower.
-        if (
-            self._n < self._unchecked_until
-            and w is ONE
-            and se is None
-            and exposure is None
-            and trials is None
-        ):
+        if self._n < self._safe and w is ONE and se is None and exposure is None and trials is None:
             if type(x) is float and self._low < x and x < self._high:
                 action = self._actions[bisect(self._edges, x)]
                 if action is None:
@@ -116,7 +111,7 @@ class Stream:
             if plain := act and w is ONE and se is exposure is trials is None and n < 1e15:
                 self._prepare(rule)  # now, while a failure leaves nothing to undo
             buffer.append(row[0], float(w), row[1])
-            self._unchecked_until = -1.0
+            self._safe = -1.0
             if len(buffer.values) < self._due or self._steady():
                 self._n = n
                 if plain:
@@ -133,7 +128,7 @@ class Stream:
             monitor, _, fresh = self._looked()
             if fresh is None:
                 if len(buffer) >= self._size:
-                    self._absorb(buffer.rows())
+                    self._start(self._absorbed())
                 self._monitor, self._seen, steady = monitor, len(self._buffer.values), True
                 self._plan()
         finally:
@@ -145,13 +140,10 @@ class Stream:
         """Set up the short path of `process_one` for a rule."""
         if rule is self._short_path_rule:
             return
-        assert rule.prior is not None
         lasting = self._model.threshold - self._n > WORTH_CUTTING
         self._edges, self._actions = rule.cuts if lasting else UNCUT
-        family, self._low, self._high = rule.prior.family, 0.0, 0.0
-        if not (family.discrete or family.multivariate):
-            self._low = max(float(rule.prior.reach[0]), family.support[0], -MAX_MAGNITUDE)
-            self._high = min(float(rule.prior.reach[1]), family.support[1], MAX_MAGNITUDE)
+        family = self._model.family
+        self._low, self._high = (0.0, 0.0) if family.discrete or family.multivariate else rule.reach
         self._quick, self._act, self._answer = rule.quick, rule.act, rule.answer
         self._usual, self._short_path_rule = self._buffer.usual, rule
 
@@ -159,7 +151,7 @@ class Stream:
         """Let `process_one` skip its checks for the plain rows that make nothing due."""
         self._values = self._buffer.values
         quiet = self._due - len(self._buffer.values) - 1
-        self._unchecked_until = min(self._n + quiet - 0.5, self._model.threshold - 2)
+        self._safe = min(self._n + quiet - 0.5, self._model.threshold - 2)
 
     # Many rows
 
@@ -213,24 +205,19 @@ class Stream:
         """Buffer the rows. The summary takes them in at fixed counts, however they were cut."""
         start = 0
         while len(rows) - start >= (room := max(self._size - len(self._buffer), 0)):
-            self._absorb(self._buffer.plus(rows[start : start + room]).rows())
+            self._start(self._absorbed(self._buffer.plus(rows[start : start + room])))
             start += room
         if start < len(rows):
             rest = rows[np.arange(start, len(rows))]  # a copy, so that the batch can be freed
             self._buffer, self._seen = self._buffer.plus(rest), 0
 
-    def _absorb(self, rows: Rows) -> None:
-        self._model = self._model.absorbing(self.options, rows)
-        self._start()
-
     def _step(self, fresh: Rows | None, thorough: bool) -> None:
         """A step that is due, or the first after an alarm, on the `fresh` rows."""
-        if len(self._buffer):
-            self._absorb(self._buffer.rows())
+        model = self._absorbed()
         if fresh is None:
-            model = self._model.stepping(self.options, self._n, thorough)
+            model = model.stepping(self.options, self._n, thorough)
         else:
-            model = self._model.restarting(self.options, self._n, fresh)
+            model = model.restarting(self.options, self._n, fresh)
             _tell(
                 f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "
                 f"{self._n:,.0f}. Learning starts again from there; see learner.changes, and "
@@ -243,34 +230,31 @@ class Stream:
                 "stream; actions go on, from the best fit. See learner.steps for later steps.",
                 MisfitWarning,
             )
-        self._model = model
-        self._start()
+        self._start(model)
 
-    def _absorbed(self) -> Model:
+    def _absorbed(self, buffer: Buffer | None = None) -> Model:
         """The model as it would be with the buffer taken in."""
-        if not len(self._buffer):
-            return self._model
-        return self._model.absorbing(self.options, self._buffer.rows())
+        held = (buffer or self._buffer).rows()
+        return self._model if held is None else self._model.absorbing(self.options, held)
 
     def _read_with(self, reader: Reader, rows: Rows) -> None:
-        held = [self._buffer.rows()] if len(self._buffer) else []
+        held = self._buffer.rows()
         if rows.x.ndim == 2:
-            held = [piece.widened(rows.x.shape[1]) for piece in held]
+            held = held and held.widened(rows.x.shape[1])
             self._monitor = self._monitor.widened(rows.x.shape[1])
-        self._model = self._model.reading(self.options, reader, rows)
-        self._start(*held)
+        self._start(self._model.reading(self.options, reader, rows), held)
 
-    def _start(self, *held: Rows) -> None:
-        """A new buffer."""
-        family = self._model.reader.family
-        self._buffer, self._seen = Buffer(family.default_known if family else None, held), 0
-        self._size = BATCH if self._model.summary is None else self._model.summary.batch_size
-        self._unchecked_until = -1.0
+    def _start(self, model: Model, held: Rows | None = None) -> None:
+        """Go on from this model, with a new buffer."""
+        usual = model.reader.family and model.reader.family.default_known
+        self._model, self._buffer, self._seen = model, Buffer(usual, (held,) if held else ()), 0
+        self._size = BATCH if model.summary is None else model.summary.batch_size
+        self._safe = -1.0
         self._plan()
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        self._unchecked_until = -1.0
+        self._safe = -1.0
         before, n = vars(self).copy(), self._n
         try:
             yield
@@ -297,8 +281,3 @@ class Stream:
         self._due = self._size - self._buffer.in_blocks
         if self.options.detector is not None:
             self._due = min(self._due, self._seen + self._monitor.due)
-
-
-def _tell(message: str, category: type[Warning]) -> None:
-    """Warn at the user's own line, however many of the package's calls lie between."""
-    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parents[1]) + os.sep,))

@@ -43,11 +43,6 @@ class EM(Method):
     def most_spikes(self) -> int:
         return 0
 
-    def suit(self, family: Family) -> None:
-        if type(self.start.family) is not type(family):
-            given = type(self.start.family).__name__
-            raise ValueError(f"the start is of {given}, not of {type(family).__name__}")
-
     def admit(self, family: Family, rows: Rows) -> None:
         self.suit(family)
         if (columns := rows.columns.shape[1]) != self.start.dimension:
@@ -55,7 +50,6 @@ class EM(Method):
         MaximumLikelihood(order=len(self.start)).admit(family, rows)
 
     def choose(self, data: StageData) -> Choice:
-        self.suit(data.family)
         problem, chart = replace(data.problem, min_weight=self.min_weight), data.chart
         fits = Fits.of(self.start.weights, self.start.theta)
         # What the first few rows did to an atom must not stay with it.

@@ -16,9 +16,9 @@ FEWEST, MOST = 100, 400  # points in the default grid
 
 
 class Weigher(Method):
-    @abstractmethod
     def atoms(self, data: StageData) -> Array:
         """(C, p)"""
+        return listed_atoms(data.family, type(self).__name__)
 
     @abstractmethod
     def weights(self, data: StageData, theta: Array) -> Array:
@@ -41,9 +41,6 @@ class Boes(Weigher):
     def suit(self, family: Family) -> None:
         listed_atoms(family, "Boes's estimator")
 
-    def atoms(self, data: StageData) -> Array:
-        return listed_atoms(data.family, "Boes's estimator")
-
     def weights(self, data: StageData, theta: Array) -> Array:
         band = data.band
         return least_squares((band.cdfs(theta) - band.heights) * np.sqrt(masses(band)))
@@ -63,8 +60,8 @@ class Gridded(Weigher):
 
     def atoms(self, data: StageData) -> Array:
         family, rows = data.family, data.chart.rows
-        if lister := family.ability(Listed):
-            return lister.candidates
+        if family.ability(Listed):
+            return super().atoms(data)
         size = self.points or int(np.clip(4 * data.summary.n**0.5, FEWEST, MOST))
         own = family.alone(rows, np.ones(rows.x.shape))
         told = ~np.isnan(family.position(rows)).reshape(len(rows), -1).any(axis=1)

@@ -130,6 +130,9 @@ def _estimator_1(old: Json) -> Json:
             [0, 1, 3, 4],
         )
         kept["terms.weights"] = described(weights[left] * weights.sum() / weights[left].sum())
-        kept["record.0"] = described(said[:, [*left, 6]])
+        # The last row held the classes' rarity, which now comes before the tempering.
+        scores = said[:, 6:] - np.exp(-said[:, left] / 2)
+        top = np.fmax.reduce(scores, -1, keepdims=True)
+        kept["record.0"] = described(-2 * np.log(top + 2 - scores))
     learner = _learner_1(old["learner"])
     return {"kind": old["kind"], "arguments": old["arguments"], "learner": learner, "kept": kept}

@@ -159,6 +159,9 @@ class Method(Settings):
 
     def suit(self, family: Family) -> None:
         """Raise if this cannot serve the family."""
+        if self.initial is not None and type(given := self.initial.family) is not type(family):
+            names = type(family).__name__, type(given).__name__
+            raise ValueError("the starting prior must be of {}, not of {}".format(*names))
 
     @property
     def most_spikes(self) -> int | None:

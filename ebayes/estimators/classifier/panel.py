@@ -120,7 +120,7 @@ class Panel:
     def note(self, x: Array, y: int, w: float) -> None:
         """Judge the experts on a label, and count it until the next fit."""
         opinion, self._last = self._opinion(x), None
-        said = np.concatenate([opinion.said, self.terms.dropped[None]])
+        said = opinion.said
         if len(self._seen) < len(self._stranger):
             said = np.where(self.terms.seen, said @ self._spread, np.nan)
         strange = weighting.strangeness(self._labels, opinion.remote)
@@ -149,10 +149,12 @@ class Panel:
         process, remote = self.process.scores(lift := lifted(z.dot(self.whiten)))
         atoms = np.log(named.take(self._seen, -1)) - self._totals
         scores = np.concatenate([self.shapes.scores(z), process, atoms], -1)
-        return lift, weighting.tempered(scores.reshape(*z.shape[:-1], -1, len(self._seen))), remote
+        # At the stream's shares before tempering, or no row could outweigh a class's rarity.
+        scores = scores.reshape(*z.shape[:-1], -1, len(self._seen)) + self.terms.dropped
+        return lift, weighting.tempered(scores), remote
 
     def _combined(self, lift: Array, said: Array, remote: Any) -> Array:
-        belief = softmax(self.terms.weights.dot(said) + self.terms.dropped).dot(self._spread)
+        belief = softmax(self.terms.weights.dot(said)).dot(self._spread)
         remote = remote if said.ndim == 2 else remote[:, None]
         odds = weighting.strangeness(self._labels, remote) * math.exp(self._level)
         belief = (belief + self._stranger * odds) / (1 + odds)
@@ -183,7 +185,7 @@ class Panel:
 
 
 def _table(record: Record, classes: int) -> tuple[Array, ...]:
-    said = np.full((len(record), len(weighting.EXPERTS) + 1, classes), np.nan)
+    said = np.full((len(record), len(weighting.EXPERTS), classes), np.nan)
     for row, entry in zip(said, record, strict=True):
         row[:, : entry[0].shape[1]] = entry[0]
     return said, *(np.array([entry[i] for entry in record]) for i in (1, 2, 3))

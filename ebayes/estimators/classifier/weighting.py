@@ -34,11 +34,10 @@ def learnt(
 ) -> tuple[Array, float]:
     """The most probable weights and level of doubt, by Fisher scoring.
 
-    `said` is (labels, experts + 1, classes): the last row of each is added with no weight. It is
-    NaN for a class that had no label at the time.
+    `said` is (labels, experts, classes), and NaN for a class that had no label at the time.
     """
-    closed = np.where(np.isnan(said[:, 0]), -np.inf, said[:, -1])
-    said, row = np.nan_to_num(said[:, :-1]), np.arange(len(y))
+    closed = np.where(np.isnan(said[:, 0]), -np.inf, 0)
+    said, row = np.nan_to_num(said), np.arange(len(y))
     share = 1 / np.where(np.isinf(closed), UNSEEN, 1).sum(axis=1)
     precision = np.linalg.inv(np.eye(len(START)) / FIRMNESS + TOGETHER**2 * np.outer(START, START))
     for _ in range(STEPS):

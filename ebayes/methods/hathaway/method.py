@@ -11,10 +11,10 @@ from ...families import Family
 from ...fitting import Fits, Member, nearest
 from ...prior import Prior
 from ...step import Choice, Method, StageData, corrected
+from . import penalty
 from .averaging import averaged, separated
 from .continuum import continuum
 from .effort import rounds_of
-from .penalty import CAUTION, SHRINK
 from .search import Ranked, Restriction, Search
 
 PSEUDO_COUNT = 1.0  # rows added to each atom, which draws the weights together
@@ -42,8 +42,7 @@ class Hathaway(Method):
         return self.start
 
     def suit(self, family: Family) -> None:
-        if self.start is not None and type(self.start.family) is not type(family):
-            raise ValueError(f"the starting prior must be of {type(family).__name__}")
+        super().suit(family)
         for fields in self.fixed:
             family.partial(**fields)
 
@@ -51,7 +50,9 @@ class Hathaway(Method):
         self.suit(family)
 
     def ladder(self, data: StageData) -> list[Restriction]:
-        shrink = SHRINK * data.noise  # a thinned row stands for many, so a pseudo-row must too
+        shrink = (
+            penalty.SHRINK * data.noise
+        )  # a thinned row stands for many, so a pseudo-row must too
         if not data.family.scaled:
             return [Restriction(1.0, shrink)]
         equal = [Restriction(1.0, shrink)] if self.c is None and not self.fixed else []
@@ -107,7 +108,7 @@ class Hathaway(Method):
         """The likeliest member in the band; else one fitted to the band; else the likeliest."""
         data, fits, first = search.data, ranked.at.fits, None
         band, tolerance = data.band, data.tolerance
-        scores = ranked.scores - CAUTION * fits.order * (search.noise == 1)
+        scores = ranked.scores - penalty.CAUTION * fits.order * (search.noise == 1)
         for s in np.argsort(-scores, kind="stable"):
             member = self._apart(search, corrected(data, search.problem, fits[[s]]).member(0))
             found = member, band.distance(*member), float(fits.c[s])
@@ -127,10 +128,13 @@ class Hathaway(Method):
         scores = ranked.scores
         members = [ranked.at.fits.member(s) for s in range(len(scores))]
         if search.noise > 1:  # of a thinned sample's fits, only the best has been corrected
-            members, scores = [best], scores[:1] + CAUTION * search.noise * (len(best[0]) + 1)
+            members, scores = (
+                [best],
+                scores[:1] + penalty.CAUTION * search.noise * (len(best[0]) + 1),
+            )
         if smooth := self.smooth(search):
             members, scores = [*members, smooth[:2]], np.append(scores, smooth[2])
-        average = averaged(members, scores / search.noise / search.penalty.temperature)
+        average = averaged(members, scores / search.noise / penalty.TEMPERATURE)
         if np.array_equal(average[1], best[1]):
             return None
         average = self._apart(search, average)
@@ -147,4 +151,5 @@ class Hathaway(Method):
     def _apart(self, search: Search, member: Member) -> Member:
         data = search.data
         most = min(self.room(data), self.max_order)
-        return separated(search.problem, member, data.stage.j, most, data.known)
+        j = data.stage.j + len(self.start or ())  # or the first stages would merge the start away
+        return separated(search.problem, member, j, most, data.known)

@@ -3,7 +3,7 @@
 Each atom pays for its place, its weight and its own scale. The terms are those of a Laplace
 approximation to the marginal likelihood, and they grow with n, so the order settles. Their
 multipliers were fitted to minimise cumulative regret on random mixtures: overlapping atoms are
-cheaper than Laplace's method says.
+cheaper than Laplace's method says. benchmarks/tune.py fits them again, and drops each in turn.
 """
 
 from dataclasses import dataclass
@@ -20,10 +20,15 @@ from ...summary import Empirical
 
 SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
 CAUTION = 2.8  # more an atom, for the single best member: an average can afford to be bolder
-WEIGHT, WEIGHT_ROWS = 1.7, 25.0
-SCALE = 0.75
-WIDE = 16  # columns; past it atoms have few rows to a column, and overfit more than Laplace says
-NARROW = 20.0  # times narrower than the rows: from here on, an atom pays in full for its place
+TEMPERATURE = 1.2  # scores are divided by this before they weight an average
+PLACE, WEIGHT, SCALE = 0.7, 1.7, 0.75  # multipliers on Laplace's three terms
+WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
+# A search in several columns has more ways to fit noise than Laplace's one maximum allows for.
+PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many
+A_COLUMN, VECTOR = 0.5, 1.3  # more an atom: for each further column, and for having any
+WIDE, CROWDING = 16, 0.375  # past so many columns, prices grow as this power of their number
+RARE = 1 / 8  # the least share of its price that a group pays if the sample has all its rows
+BLURRED = 1e3  # a row; it bars an atom that is narrower than its cells
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,6 @@ class Penalty:
     @cached_property
     def n(self) -> float:
         return float(self.problem.rows.w.sum())
-
-    @property
-    def temperature(self) -> float:
-        """Scores are divided by this before they weight an average."""
-        return 1.9 - 0.7 / len(self.extent)
 
     @cached_property
     def extent(self) -> Array:
@@ -63,18 +63,15 @@ class Penalty:
         if empirical.blur is not None and fits.theta.shape[2] > d:
             # An atom narrower than the cells it sits in has fitted their points, not their rows.
             blurred = np.vecdot(resp, empirical.blur > 1.2 * spread) > counts / 2
-            penalty += 1e3 * self.n * (blurred & used).sum(axis=1)
+            penalty += BLURRED * self.n * (blurred & used).sum(axis=1)
         if not priced:
             return penalty
         size = counts / self.noise  # a thinned row stands for many, and overfits as many would
-        ratio = self.extent / spread
-        place = 0.5 * np.log1p(size[..., None] * np.minimum(ratio, NARROW) ** 2).sum(axis=2)
+        place = np.log(np.hypot(1, np.sqrt(size)[..., None] * (self.extent / spread))).sum(axis=2)
         weight = np.log(self.n / self.noise / WEIGHT_ROWS / np.sqrt(size + 1))
-        crowding = max(d / WIDE, 1) ** 0.375
-        price = crowding * (1.1 - 0.4 / d) * place + WEIGHT * weight + 0.5 * (d - 1) + 1.3 * (d > 1)
-        price = np.maximum(price, 1 - CAUTION) + 1.2 * np.log(np.maximum(ratio / NARROW, 1)).sum(
-            axis=2
-        )
+        crowding = max(d / WIDE, 1) ** CROWDING
+        price = crowding * (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
+        price += A_COLUMN * (d - 1) + VECTOR * (d > 1)
         if fits.theta.shape[2] > d:
             # What all the atoms share costs every candidate the same, so only the rest is priced.
             constraint = Constraint(fits.c, fits.shrink / self.noise)
@@ -87,5 +84,5 @@ class Penalty:
             w = problem.rows.w
             apart = np.square(resp) @ (1 / w) > 0.6 * counts
             kept = resp @ (empirical.noise / w) < (self.noise - 1) / 4 * counts
-            price = (price + CAUTION) * np.where(apart & kept, max(1 / 8, 1 / self.noise), 1)
+            price = (price + CAUTION) * np.where(apart & kept, max(RARE, 1 / self.noise), 1)
         return penalty + self.noise * (price * used).sum(axis=1)
