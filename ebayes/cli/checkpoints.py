@@ -43,12 +43,10 @@ def locked(path: Path) -> Iterator[None]:
     target = path.resolve()
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
     try:
-        lock.acquire()
+        held = lock.acquire()
     except filelock.Timeout:
         raise ValueError(f"{path} is in use by another run") from None
-    try:
+    with held:
         for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 32}.tmp"):
             draft.unlink()  # left by a run that was killed as it saved
         yield
-    finally:
-        lock.release()

@@ -1,9 +1,11 @@
 """The commands and their options. Every failure ends as one plain line."""
 
+import codecs
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +16,69 @@ from .. import families, losses
 from ..schedule import Schedule
 from ..state import StateError
 from . import checkpoints, demo, specs, stopping, summary
-from .options import FILE, config_file, encoding, one_character
 from .reading import FORMATS, Dialect, Roles
 from .request import Request
 from .run import NEWS, run
 
 CLOSED_PIPE = 141  # as a shell reports SIGPIPE
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+named = partial(click.option, metavar="NAME")
+# Those that `run` and `show` share.
+family_option = partial(click.option, "--family", metavar="FAMILY")
+loss_option = partial(click.option, "--loss", metavar="LOSS")
+action_option = partial(click.option, "--action", "actions", multiple=True, metavar="ACTION")
+bounds_option = partial(click.option, "--bounds", type=float, nargs=2, metavar="LOW HIGH")
 
 
-@click.group("ebayes", context_settings={"help_option_names": ["-h", "--help"]})
+def one_character(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", r"\t") else value
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("it must be one character, or tab")
+    return value
+
+
+def encoding(context: click.Context, option: click.Parameter, value: str) -> str:
+    try:
+        "a".encode(value)
+    except LookupError:
+        raise click.BadParameter(f"{value!r} is not an encoding of text") from None
+    return codecs.lookup(value).name
+
+
+def config_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    """Its keys are the long options. It gives defaults, and its paths start from its own folder."""
+    if path is None:
+        return None
+    options = {
+        spelling.lstrip("-"): other
+        for other in context.command.params
+        for spelling in (*other.opts, *other.secondary_opts, str(other.name).replace("_", "-"))
+        if other is not option and not (len(spelling) == 2 and spelling[0] == "-")
+    }
+    defaults: dict[str, Any] = {}
+    for key, value in specs.toml(path).items():
+        if (other := options.get(name := key.replace("_", "-"))) is None:
+            raise ValueError(f"{path}: {key!r} is not an option of run")
+        many = other.multiple or other.nargs > 1
+        value = [value] if other.multiple and not isinstance(value, list) else value
+        if getattr(other, "is_flag", False):
+            if not isinstance(value, bool):
+                raise ValueError(f"{path}: {key} must be true or false")
+            value ^= f"--{name}" in other.secondary_opts
+        elif isinstance(value, bool | dict) or isinstance(value, list) != many:
+            raise ValueError(f"{path}: {key} must be {'a list' if many else 'one value'}")
+        else:
+            value = list(map(str, value)) if many else str(value)
+        a_file = isinstance(other.type, click.Path) or (name == "loss" and value.endswith(".toml"))
+        defaults[str(other.name)] = str(path.parent / value) if a_file and value != "-" else value
+    context.default_map = defaults
+    return path
+
+
+@click.group(
+    "ebayes", context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(package_name="ebayes")
 def group() -> None:
     """Online empirical Bayes: rows in, Bayes actions out, regret tracked."""
@@ -30,47 +86,26 @@ def group() -> None:
 
 @group.command("run")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
-@click.option(
+@named(
     "-c",
     "--column",
     "columns",
     multiple=True,
-    metavar="NAME",
     help="The values to learn from. Repeat it for several dimensions.",
 )
-@click.option(
-    "--family",
-    metavar="FAMILY",
-    help=f"{', '.join(specs.names(families, families.Family))} or module:name.",
-)
-@click.option("--se", metavar="NAME", help="The column of standard errors (normal-means).")
-@click.option("--exposure", metavar="NAME", help="The column of exposures (poisson).")
-@click.option("--trials", metavar="NAME", help="The column of trials (binomial).")
-@click.option("--weight", metavar="NAME", help="The column of how many rows each row stands for.")
-@click.option(
-    "--label", metavar="NAME", help="The column of classes to predict; it may be mostly empty."
-)
-@click.option("--key", metavar="NAME", help="Keep one learner for each value of this column.")
-@click.option(
-    "--loss",
-    metavar="LOSS",
+@family_option(help=f"{', '.join(specs.names(families, families.Family))} or module:name.")
+@named("--se", help="The column of standard errors (normal-means).")
+@named("--exposure", help="The column of exposures (poisson).")
+@named("--trials", help="The column of trials (binomial).")
+@named("--weight", help="The column of how many rows each row stands for.")
+@named("--label", help="The column of classes to predict; it may be mostly empty.")
+@named("--key", help="Keep one learner for each value of this column.")
+@loss_option(
     help=f"{', '.join(specs.names(losses, losses.Loss))}, as in 'threshold(2, miss=20)'; "
     "a TOML cost table; or module:function.",
 )
-@click.option(
-    "--action",
-    "actions",
-    multiple=True,
-    metavar="ACTION",
-    help="An action for module:function. Repeat it.",
-)
-@click.option(
-    "--bounds",
-    type=float,
-    nargs=2,
-    metavar="LOW HIGH",
-    help="The range of actions for module:function.",
-)
+@action_option(help="An action for module:function. Repeat it.")
+@bounds_option(help="The range of actions for module:function.")
 @click.option("--almost-sure/--no-almost-sure", default=None, help="Step at M(j), not at N(j).")
 @click.option("--drift/--no-drift", default=None, help="Look for changes (the default), or not.")
 @click.option("--seed", type=click.IntRange(0), help="Of what is random in the fit.  [default: 0]")
@@ -80,7 +115,6 @@ def group() -> None:
     "--checkpoint",
     type=click.FloatRange(0),
     default=2.0,
-    show_default=True,
     metavar="SECONDS",
     help="The time between checkpoints.",
 )
@@ -90,14 +124,7 @@ def group() -> None:
 )
 @click.option("--delimiter", callback=one_character, metavar="CHAR", help="What parts the cells.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-@click.option(
-    "--encoding",
-    default="utf-8",
-    callback=encoding,
-    show_default=True,
-    metavar="NAME",
-    help="Of the input.",
-)
+@named("--encoding", default="utf-8", callback=encoding, help="Of the input.")
 @click.option(
     "--header/--no-header", default=None, help="Whether the first line names the columns."
 )
@@ -124,17 +151,15 @@ def run_command(**options: Any) -> int:
 @click.argument("state", type=FILE)
 @click.option("--steps", is_flag=True, help="List every step too.")
 @click.option("--report", type=FILE, help="Write a page of pictures (HTML).")
-@click.option("--family", metavar="FAMILY", help="Your own family, which a state does not store.")
-@click.option("--loss", metavar="LOSS", help="Your own loss, which a state does not store.")
-@click.option("--action", "actions", multiple=True, metavar="ACTION", help="As for run.")
-@click.option("--bounds", type=float, nargs=2, metavar="LOW HIGH", help="As for run.")
+@family_option(help="Your own family, which a state does not store.")
+@loss_option(help="Your own loss, which a state does not store.")
+@action_option(help="As for run.")
+@bounds_option(help="As for run.")
 def show_command(state: Path, steps: bool, **options: Any) -> None:
     """What a saved STATE has learnt."""
     request = Request(file=str(state), **options)
     with state.open("rb") as file:
-        request.check_paths(file)
-    if request.report:
-        summary.check_report()
+        request.check(file)
     try:
         (model, note), priced = checkpoints.read(state, request.own), True
     except StateError:
@@ -155,13 +180,7 @@ def show_command(state: Path, steps: bool, **options: Any) -> None:
 
 
 @group.command("schedule")
-@click.option(
-    "--stages",
-    type=click.IntRange(1, 1000),
-    default=40,
-    show_default=True,
-    help="How many to list.",
-)
+@click.option("--stages", type=click.IntRange(1, 1000), default=40, help="How many to list.")
 @click.option("--first", type=click.IntRange(1), help="N(1).")
 @click.option("--ratio", type=click.FloatRange(1, min_open=True), help="Of each N(j) to the last.")
 def schedule_command(stages: int, **given: Any) -> None:

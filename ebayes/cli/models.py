@@ -14,8 +14,7 @@ from ..keyed import Keyed
 from ..learner import Learner
 from ..schedule import Schedule
 from ..state import Envelope, Format, StateError
-from .reading import Roles, Values
-from .reading.batches import folded
+from .reading import Roles, Values, folded
 from .request import Request
 lazy from ..estimators import MixtureClassifier
 
@@ -78,7 +77,7 @@ class Decider:
         """Act, then learn. Gives the columns to add."""
         frame = Frame(dict(zip(self.matched(names) or self.own_names, values.x, strict=True)))
         actions, expected = self._process(frame, values)
-        if len(names) > 1 and np.isnan(values.x).all():
+        if len(names) > 1 and all(np.isnan(column).all() for column in values.x):
             actions = self._widened(actions, len(names))
         if actions.ndim == 1:
             added = {"action": _arrow(actions)}

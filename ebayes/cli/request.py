@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 from functools import cached_property
+from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -56,7 +57,7 @@ class Request(Settings):
         text = f"({', '.join(parts)}, Roles({named}), {format!r})"
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def check_paths(self, source: BinaryIO) -> None:
+    def check(self, source: BinaryIO) -> None:
         """No file that is written may be one that is read, or another that is written."""
         self.own  # noqa: B018  # imports the user's modules, so that their files are known
         written = {"--output": self.output, "--state": self.state, "--report": self.report}
@@ -77,6 +78,8 @@ class Request(Settings):
         for (a, one), (b, other) in combinations((writes | reads).items(), 2):
             if a in writes and one is not None and one == other:
                 raise ValueError(f"{a} is the same file as {b}, which it would overwrite")
+        if self.report:  # so that a long run does not fail at its end, for want of an extra
+            import_module("ebayes.report")
 
 
 def _identity(file: Path | os.stat_result) -> object:

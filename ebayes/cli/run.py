@@ -15,9 +15,7 @@ from ..learner import ChangeWarning, MisfitWarning
 from ..state import Envelope, described
 from . import checkpoints, models, stopping, summary
 from .progress import Learnt, Note, Tally, plan
-from .reading import Batch, Columns, Roles, Source
-from .reading.batches import folded
-from .reading.columns import BadCell
+from .reading import BadCell, Batch, Columns, Roles, Source, folded
 from .request import Request
 from .sinks import sink_for
 
@@ -30,9 +28,7 @@ def run(request: Request) -> int:
     with ExitStack() as stack:
         piped = request.file == "-"
         file = stack.enter_context(open(0 if piped else request.file, "rb", closefd=not piped))
-        request.check_paths(file)
-        if request.report:
-            summary.check_report()
+        request.check(file)
         if request.state:
             stack.enter_context(checkpoints.locked(request.state))
         with _blaming(request.file):
@@ -150,10 +146,9 @@ class Run:
                 self._take(batch[: bad.index])
             column = "" if isinstance(bad, BadCell) else f"{self.columns.blame(bad)}: "
             place = f"{_name(self.source.name)}: {batch.place(bad.index)}"
+            headed = self.source.header is not None
             top = isinstance(bad, BadCell) and not (bad.index or self.decided or self.earlier)
-            hint = " (if the header is further down, give --skip)" * (
-                top and self.source.header is not None
-            )
+            hint = " (if the header is further down, give --skip)" if top and headed else ""
             raise ValueError(f"{place}, {column}{bad.cause}{hint}") from None
         self.unsaved = True
         if self.note.job:
@@ -184,8 +179,7 @@ def _inherited(given: Roles, note: Note, model: models.Decider | None, source: S
     """A saved state supplies the roles that are not given, and keeps to its own columns."""
     if model is None:
         return given
-    named = model.learner.rule.reader.columns or ()
-    saved = note.roles.columns or tuple(name for name in named if isinstance(name, str))
+    saved = note.roles.columns or tuple(name for name in model.own_names if isinstance(name, str))
     present = set(map(folded, saved)) <= set(map(folded, source.names))
     columns = given.columns
     if saved and present:

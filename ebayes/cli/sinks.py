@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 lazy import pyarrow.parquet as pq
 
-from .reading import Batch, Source, format_of
-from .reading.batches import JsonLines, Lines, as_text, folded, numeric
+from .reading import Batch, JsonLines, Lines, Source, as_text, folded, format_of, numeric
 
 Added = Mapping[str, pa.Array]
 FORMULA = r"^([=@\t\r]|[+-].*[(|!])"  # what a spreadsheet would run
@@ -33,9 +32,8 @@ class Sink:
 
     def __init__(self, source: Source, path: Path | None, decimal: str) -> None:
         self.source, self.path = source, path
-        self.format = (path and format_of(path.name)) or source.format
-        if self.format == "parquet" and not (path and format_of(path.name)):
-            self.format = "csv"
+        textual = "csv" if source.format == "parquet" else source.format
+        self.format = (path and format_of(path.name)) or textual
         if source.format == "jsonl" != self.format:
             raise ValueError(f"rows of JSON Lines go out as JSON Lines, so {path} will not do")
         same = self.format == source.format
@@ -96,10 +94,8 @@ class Sink:
             self.file.close()
 
     def _open(self) -> BinaryIO:
-        if self.path is None:
-            return open(
-                sys.stdout.fileno(), "wb", closefd=False
-            )  # buffered, so no write is cut short
+        if self.path is None:  # buffered, so no write is cut short
+            return open(sys.stdout.fileno(), "wb", closefd=False)
         file = self.path.open("ab")
         if self.named:
             file.truncate(self._size)

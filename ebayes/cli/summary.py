@@ -1,7 +1,6 @@
 """What was learnt, in a few lines or as a page."""
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +43,8 @@ def lines(
     if not learner.changes:
         return text + ["No change was found."] * (learner.options.detector is not None)
     starts = [f"{change.start:,.0f}" for change in learner.changes]
-    where = ", ".join(starts[-SHOWN:]) + f" and {len(starts) - SHOWN} earlier" * (
-        len(starts) > SHOWN
-    )
+    where = ", ".join(starts[-SHOWN:])
+    where += f" and {len(starts) - SHOWN} earlier" * (len(starts) > SHOWN)
     what = "The file looks sorted, or changed midway" if from_file else "The stream changed"
     text.append(f"{what}: near row{'s' * (len(starts) > 1)} {where}.")
     text.append("The fit above is of the rows since then. The pooled fit, of all rows:")
@@ -67,7 +65,7 @@ def _keys(keyed: Keyed, shared: Learner, regret: bool) -> list[str]:
         if regret:
             report = learner.regret()
             row |= {"Bayes risk": report.bayes_risk, "regret": report.current}
-        row["misfit"] = "yes" if any(step.misfit for step in learner.steps[-1:]) else "no"
+        row["misfit"] = "yes" if learner.steps and learner.steps[-1].misfit else "no"
         shown.append(row | {"changes": len(learner.changes)})
     return text + ["The keys with the most rows:", table(shown)] * bool(shown)
 
@@ -81,11 +79,6 @@ def _fit(learner: Learner) -> list[str]:
             f"of the rows' cdf; this one is {step.distance:.3g} away. Try another --family."
         )
     return text
-
-
-def check_report() -> None:
-    """So that a long run does not fail at its end, for want of an extra."""
-    import_module("ebayes.report")
 
 
 def write_report(model: Decider, path: Path, columns: Sequence[str], title: str) -> None:

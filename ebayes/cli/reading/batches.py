@@ -1,7 +1,6 @@
 """Some rows of the input, kept as they came."""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -10,6 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from ...data import Array
+
+type Batch = Lines | Typed
 
 
 def folded(name: object) -> str:
@@ -28,33 +31,13 @@ def as_text(values: pa.Array) -> pa.Array:
     return pc.cast(values, pa.string())
 
 
-class Batch(ABC):
-    names: Sequence[str]
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def __getitem__(self, rows: slice) -> Batch: ...
-
-    @abstractmethod
-    def column(self, index: int) -> pa.Array:
-        """Numbers or text."""
-
-    @abstractmethod
-    def place(self, row: int) -> str:
-        """Where to look for that row in the input."""
-
-    @abstractmethod
-    def content(self) -> bytes:
-        """What tells these rows from others. It adds up alike however the rows are cut."""
-
-    def table(self) -> pa.RecordBatch:
-        return pa.record_batch([self.column(i) for i in range(len(self.names))], list(self.names))
+def floats(values: pa.Array) -> Array:
+    """With NaN for null."""
+    return pc.cast(values, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 @dataclass(frozen=True)
-class Lines(Batch):
+class Lines:
     """Delimited text. Each row's own text is kept, so that it can go out unchanged."""
 
     names: Sequence[str]
@@ -71,13 +54,19 @@ class Lines(Batch):
         )
 
     def column(self, index: int) -> pa.Array:
+        """Numbers or text."""
         return pa.array(list(map(itemgetter(index), self.records)), pa.string())
 
     def place(self, row: int) -> str:
+        """Where to look for that row in the input."""
         return f"line {self.lines[row]}"
 
     def content(self) -> bytes:
+        """What tells these rows from others. It adds up alike however the rows are cut."""
         return "\n".join([*self.texts, ""]).encode()
+
+    def table(self) -> pa.RecordBatch:
+        return pa.record_batch([self.column(i) for i in range(len(self.names))], list(self.names))
 
 
 class JsonLines(Lines):
@@ -92,7 +81,7 @@ class JsonLines(Lines):
 
 
 @dataclass(frozen=True)
-class Typed(Batch):
+class Typed:
     """Rows of a Parquet file."""
 
     names: Sequence[str]
@@ -113,10 +102,9 @@ class Typed(Batch):
         return f"row {self.before + row + 1}"
 
     def content(self) -> bytes:
-        columns = [values for values in self.rows.columns if numeric(values.type)]
+        columns = [floats(values) for values in self.rows.columns if numeric(values.type)]
         if columns:
-            floats = [pc.cast(values, pa.float64(), safe=False) for values in columns]
-            return np.column_stack([f.to_numpy(zero_copy_only=False) for f in floats]).tobytes()
+            return np.column_stack(columns).tobytes()
         return "".join(f"{row}\n" for row in self.rows.to_pylist()).encode()
 
     def table(self) -> pa.RecordBatch:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data import Array
 from ...decision import BadRow
+from .batches import floats
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 GAPS = " '’\u00a0\u202f"  # these mark thousands, and never decimals
@@ -53,12 +55,10 @@ def numbers(cells: pa.Array, decimal: str | None, sure: bool) -> Array:
     is the other one taken to mark thousands in a cell that has no decimals.
     """
     if not pa.types.is_string(cells.type):
-        return _floats(pc.cast(cells, pa.float64(), safe=False))
-    try:
-        if decimal == ".":
-            return _floats(pc.cast(cells, pa.float64()))
-    except pa.ArrowInvalid:
-        pass  # some cell needs more care
+        return floats(cells)
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):  # some cell needs more care
+            return floats(cells)
     mark, other = (",", ".") if decimal == "," else (".", ",")
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
     text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
@@ -72,7 +72,7 @@ def numbers(cells: pa.Array, decimal: str | None, sure: bool) -> Array:
         bad = pc.or_(bad, pc.match_substring_regex(text, f"^{grouped('.')}$"))
     if (index := pc.index(bad, True).as_py()) >= 0:
         raise BadRow(index, _cause(cells[index].as_py(), decimal if sure else None))
-    return _floats(pc.cast(plain, pa.float64()))
+    return floats(plain)
 
 
 def _cause(cell: str, decimal: str | None) -> str:
@@ -81,7 +81,3 @@ def _cause(cell: str, decimal: str | None) -> str:
     if decimal:
         return f"{cell!r:.60} is not a number when the decimal mark is {decimal!r}"
     return f"it is unclear what the mark in {cell!r:.60} means: give --decimal . or --decimal ,"
-
-
-def _floats(values: pa.Array) -> Array:
-    return values.to_numpy(zero_copy_only=False)

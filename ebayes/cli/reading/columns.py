@@ -11,7 +11,7 @@ from .batches import Batch, as_text, folded
 from .cells import absent, decimal_mark, number_like, numbers
 from .sources import SAMPLE, Source
 
-KNOWN = ("se", "exposure", "trials")
+TEXTS = ("label", "key")  # the other roles hold numbers
 
 
 class Roles(Settings):
@@ -51,9 +51,7 @@ class Columns:
             raise ValueError(f"the column {twice[0]!r} is given twice")
         self.sure, self.decimal = source.dialect.decimal is not None, source.dialect.decimal
         if source.format in ("csv", "tsv") and not self.decimal:
-            self.decimal = self._mark(
-                [i for i in used if i not in map(self.others.get, ("label", "key"))]
-            )
+            self.decimal = self._mark(set(used) - {self.others.get(role) for role in TEXTS})
         if not self.decimal:  # semicolons go with decimal commas, so 1.250 may be either
             self.decimal = self._mark(range(len(self.names))) if source.delimiter == ";" else "."
 
@@ -62,11 +60,12 @@ class Columns:
         given = {
             "w" if role == "weight" else role: self._numbers(batch, index)
             for role, index in self.others.items()
-            if role in (*KNOWN, "weight")
+            if role not in TEXTS
         }
         if "w" in given:  # a row with no values needs no weight
-            given["w"] = np.where(np.isnan(given["w"]) & np.isnan(x).all(axis=0), 1, given["w"])
-        labels, keys = (self._texts(batch, self.others.get(role)) for role in ("label", "key"))
+            empty = np.isnan(np.stack([*x, given["w"]])).all(axis=0)
+            given["w"] = np.where(empty, 1, given["w"])
+        labels, keys = (self._texts(batch, self.others.get(role)) for role in TEXTS)
         if labels is not None:
             nothing = {label for label in set(labels) if label and absent(label)} - {"none", "None"}
             labels = [None if label in nothing else label for label in labels]
@@ -126,9 +125,8 @@ class Columns:
             raise ValueError(f"no column of numbers is among {_listed(self.names)}: give --column")
         names = _listed([self.names[i] for i in free])
         shape = (source.format, source.delimiter, source.headed, len(self.names))
-        hint = " (if the comma is a decimal mark, give --decimal ,)" * (
-            shape == ("csv", ",", False, 2)
-        )
+        halved = shape == ("csv", ",", False, 2)
+        hint = " (if the comma is a decimal mark, give --decimal ,)" * halved
         raise ValueError(f"several columns may hold numbers, {names}: choose with --column{hint}")
 
 

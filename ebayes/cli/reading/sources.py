@@ -41,20 +41,19 @@ def format_of(name: str) -> str | None:
 class Source:
     """`batches()` gives None whenever there is nothing yet, and starts again if not `live`."""
 
-    names: Sequence[str]
-
     def __init__(self, file: BinaryIO, name: str, dialect: Dialect) -> None:
         self.file, self.name, self.dialect = file, name, dialect
         self.status = os.fstat(file.fileno())
         self.live = name == "-" or not stat.S_ISREG(self.status.st_mode)
         self.format = dialect.format or format_of(name)
+        self.names: Sequence[str] = []
         self.delimiter = ","
         self.header: str | None = None  # its own text
         self.headed = True
         self.notes: list[str] = []
         self._start = 0
         self._totals = frozenset() if dialect.totals == "keep" else TOTALS
-        self._rows = (0, 1)  # of Parquet: read, and in all
+        self._read = 0  # rows of Parquet
         if self.format == "parquet":
             self._open_parquet()
         else:
@@ -74,7 +73,7 @@ class Source:
     @property
     def share_read(self) -> float:
         if self.format == "parquet":
-            return self._rows[0] / max(self._rows[1], 1)
+            return self._read / max(self._parquet.metadata.num_rows, 1)
         return self.file.tell() / max(self.status.st_size, 1)
 
     # Parquet
@@ -88,7 +87,7 @@ class Source:
     def _typed(self) -> Iterator[Batch]:
         before = 0
         for rows in self._parquet.iter_batches(ROWS, use_threads=False):
-            self._rows = before + len(rows), self._parquet.metadata.num_rows
+            self._read = before + len(rows)
             yield Typed(self.names, rows, before)
             before += len(rows)
 
@@ -114,7 +113,6 @@ class Source:
             raise ValueError("it is empty")
         if self._is_json(head):
             self.format, self._start = "jsonl", skip
-            self.names = []
             records = self._json(head[skip:], skip)[0].records
             self.names = list(dict.fromkeys(chain.from_iterable(records)))
             return
