@@ -1,6 +1,5 @@
 """The rule in force: what it does with each row, and what it expects that to cost."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,11 @@ from ..losses.base import Targeted
 from ..losses.finite import Table
 from . import canvas, plane
 from .canvas import GREY, LIGHT, PALETTE
-from .models import scene_of
-from .scene import Columns, Scene
+from .scene import Columns, Pair, Scene, scene_of
 
 
 def decisions(
-    learner: Any,
-    ax: Axes | None = None,
-    *,
-    columns: Columns = None,
-    show: Sequence[Hashable] | None = None,
+    learner: Any, ax: Axes | None = None, *, columns: Columns = None, show: Pair = None
 ) -> Axes:
     """A number as the action is drawn against the row; listed actions, by their expected losses."""
     scene = scene_of(learner, columns)
@@ -82,8 +76,7 @@ def _losses(scene: Scene, ax: Axes) -> None:
     entries: list[Any] = [(ax.plot(x, least, color=LIGHT, linewidth=6)[0], "the least")]
     few = len(losses) <= len(PALETTE)
     for code in range(len(losses)) if few else np.unique(losses.argmin(axis=0)).tolist():
-        colour = PALETTE[code % len(PALETTE)]
-        line = ax.plot(x, losses[code], color=colour, marker=marker, markersize=3)[0]
+        line = ax.plot(x, losses[code], color=canvas.hue(code), marker=marker, markersize=3)[0]
         entries.append((line, scene.actions[code]))
     # A dear mistake would hide where the lines cross.
     floor, height = least.min(), np.ptp(least)
@@ -120,11 +113,9 @@ def _surface(scene: Scene, ax: Axes, pair: tuple[int, int]) -> None:
         rows = scene.rows[:: len(scene.rows) // 300 + 1]
         start, end = rows.x[:, pair], _numbers(scene, rows)[:, pair]
         ax.plot(*np.stack([start, end]).transpose(2, 0, 1), color=LIGHT, linewidth=0.5)
-        ends = [
-            ax.scatter(p[:, 0], p[:, 1], s=8, c=c, lw=0, zorder=3)
-            for p, c in ((start, GREY), (end, PALETTE[1]))
-        ]
-        canvas.legend(ax, list(zip(ends, ["row", "its action"], strict=True)))
+        before = ax.scatter(start[:, 0], start[:, 1], s=8, c=GREY, lw=0, zorder=3)
+        after = ax.scatter(end[:, 0], end[:, 1], s=8, c=PALETTE[1], lw=0, zorder=3)
+        canvas.legend(ax, [(before, "row"), (after, "its action")])
     else:
         x, y, rows = plane.mesh(scene, pair)
         if scene.actions:

@@ -56,10 +56,9 @@ class Axis:
             margin = (self.high - self.low) / most * 0.37  # round values stay off the edges
             return np.linspace(self.low - margin, self.high + margin / 2, most + 1)
         starts = self.grid(most) - self.step / 2
-        return np.append(
-            starts, 2 * starts[-1] - starts[-2] if starts[1:].size else starts + self.step
-        )
+        end = 2 * starts[-1] - starts[-2] if starts[1:].size else starts + self.step
+        return np.append(starts, end)
 
-    def holds(self, values: Array) -> Array:
+    def holds(self, values: Array | float) -> Array:
         low, high = self.limits
-        return (low <= values) & (values <= high)
+        return np.asarray((low <= values) & (values <= high))

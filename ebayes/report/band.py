@@ -1,8 +1,7 @@
 """The empirical cdf in its band, which is the test that each step puts to its fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,12 +11,10 @@ from ..families import Vectors
 from . import canvas
 from .axis import Axis
 from .canvas import ALARM, INK, PALETTE
-from .models import scene_of
-from .scene import Columns, Scene
+from .scene import Columns, Scene, scene_of
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Both cdfs at the edges of the cells, where the empirical one is known."""
 
     axis: Axis

@@ -28,9 +28,12 @@ def plain(text: object, most: int = 48) -> str:
 
 
 def percent(share: float) -> str:
-    return (
-        f"{100 * share:.2g}%" if share < 0.095 else f"{100 * share:.{1 if share > 0.99 else 0}f}%"
-    )
+    style = ".2g" if share < 0.095 else ".1f" if share > 0.99 else ".0f"
+    return f"{100 * share:{style}}%"
+
+
+def hue(code: int) -> str:
+    return PALETTE[code % len(PALETTE)]
 
 
 def tint(colour: str, strength: float = 0.14) -> tuple[float, ...]:

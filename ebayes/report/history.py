@@ -11,8 +11,7 @@ from ..model import Truth
 from . import canvas, plane
 from .axis import Axis
 from .canvas import ALARM, GREY, INK, LIGHT, PALETTE
-from .models import Labelled, scene_of
-from .scene import Columns, Scene
+from .scene import Columns, Labelled, Scene, scene_of
 
 DECADES = 7  # of regret shown; a rule that is all but exact would stretch the axis without end
 
@@ -63,16 +62,14 @@ def atoms(
     ax = canvas.prepared(ax, "Atoms over time")
     if not (scene.drawable and scene.steps):
         return canvas.blank(ax)
-    assert scene.best is not None
     column = scene.ranked[0] if show is None else scene.index(show)
     tracks: dict[int, list[tuple[float, float, float]]] = {}
     for step in scene.steps:
-        for name, weight, atom in zip(
-            step.best.ids, step.best.weights, step.best.atoms, strict=True
-        ):
+        best = step.best
+        for name, weight, atom in zip(best.ids, best.weights, best.atoms, strict=True):
             place = np.ravel(scene.family.target(atom))[column]
             tracks.setdefault(name, []).append((step.n, place, weight))
-    colours = dict(zip(scene.best.ids, scene.colours, strict=True))
+    colours = dict(zip(scene.steps[-1].best.ids, scene.colours, strict=True))
     for name, track in tracks.items():
         n, place, weight = np.transpose(track)
         colour, layer = colours.get(name, LIGHT), 2 + (name in colours)
@@ -81,11 +78,8 @@ def atoms(
     place = np.concatenate(list(tracks.values()))[:, 1]
     last = np.array([tracks[name][-1][1] for name in colours])
     counted = scene.per_unit and (scene.varied or scene.known != 1)
-    per = f" / {scene.family.known}" * counted
-    groups = np.column_stack([last, last])
-    axis = Axis.over(
-        f"centre of {scene.names[column]}{per}", place, np.ones(len(place)), 0.0, groups
-    )
+    label = f"centre of {scene.names[column]}" + f" / {scene.family.known}" * counted
+    axis = Axis.over(label, place, np.ones(len(place)), 0.0, np.column_stack([last, last]))
     canvas.lay(ax, axis, vertical=True)
     ax.set_ylim(axis.low - (margin := (axis.high - axis.low) / 12), axis.high + margin)
     start = scene.steps[0].n / 1.2

@@ -1,6 +1,5 @@
 """The rows with the fitted components and the decision regions."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,11 @@ from ..data import Array
 from . import canvas, plane
 from .axis import Axis
 from .canvas import GREY, INK, LIGHT, percent
-from .models import scene_of
-from .scene import Columns, Scene
+from .scene import Columns, Pair, Scene, scene_of
 
 
 def fit(
-    learner: Any,
-    ax: Axes | None = None,
-    *,
-    columns: Columns = None,
-    show: Sequence[Hashable] | None = None,
+    learner: Any, ax: Axes | None = None, *, columns: Columns = None, show: Pair = None
 ) -> Axes:
     """The rows, each fitted component and, for listed actions, where each one is taken.
 
@@ -62,8 +56,7 @@ def _histogram(scene: Scene, ax: Axes) -> None:
     _name_peaks(scene, ax, peaks)
     canvas.lay(ax, axis)
     canvas.legend(ax, entries)
-    beyond = (values < edges[0]) | (values > edges[-1])
-    canvas.footnote(ax, plane.outside(scene.rows.w @ beyond / scene.rows.w.sum()))
+    canvas.footnote(ax, plane.outside(scene, (values < edges[0]) | (values > edges[-1])))
 
 
 def _share_below(scene: Scene, values: Array, edges: Array, step: float) -> Array:
@@ -96,7 +89,7 @@ def _strips(scene: Scene, ax: Axes, axis: Axis) -> list[Any]:
     cuts = (x[starts[1:]] + x[starts[1:] - 1]) / 2
     ends = [axis.limits[0], *cuts, axis.limits[1]]
     for code, low, high in zip(codes[starts], ends, ends[1:], strict=False):
-        ax.axvspan(low, high, color=plane.shade(code), linewidth=0, zorder=0)
+        ax.axvspan(low, high, color=canvas.tint(canvas.hue(code)), linewidth=0, zorder=0)
     for cut in cuts:
         ax.axvline(cut, color=GREY, linewidth=0.7, linestyle="--")
     return plane.key(scene, codes)

@@ -16,13 +16,13 @@ from matplotlib.figure import Figure
 from ..data import html_table
 from ..keyed import Keyed
 from ..model import Truth
-from . import band, history, keys, words
+from . import band, history, words
 from .actions import decisions
 from .canvas import SIZE
 from .mixture import fit
-from .models import Labelled, scene_of
-from .scene import Columns, Scene
+from .scene import Columns, Labelled, Scene, scene_of
 
+LISTED, DRAWN = 200, 6  # keys, the largest first
 # The browser draws the text, in whatever script it is written.
 SVG = {"svg.fonttype": "none", "svg.hashsalt": "ebayes", "font.size": 11}
 STYLE = """
@@ -99,8 +99,8 @@ def _section(scene: Scene) -> str:
 
 
 def _keys(keyed: Keyed, columns: Columns) -> str:
-    records = keys.ranked(keyed)
-    parts = _paragraphs(keys.summary(keyed, records))
+    records = _ranked(keyed)
+    parts = _paragraphs(words.of_keys(keyed, records))
     if not records:
         return parts[0]
     shared = scene_of(keyed.shared, columns)
@@ -110,15 +110,25 @@ def _keys(keyed: Keyed, columns: Columns) -> str:
         _pictures(shared, [fit, decisions]),
     ]
     grown = [record for record in records if "groups" in record]
-    for record in grown[: keys.DRAWN]:
+    for record in grown[:DRAWN]:
         scene = scene_of(keyed[record["key"]], columns)
-        parts += [
-            f"<h2>Key “{escape(str(record['key']))}”</h2>",
-            *_paragraphs(words.summary(scene)),
-        ]
+        parts.append(f"<h2>Key “{escape(str(record['key']))}”</h2>")
+        parts += _paragraphs(words.summary(scene))
         parts.append(_pictures(scene, [fit, history.regret]))
-    caption = "Keys" if len(records) <= keys.LISTED else f"The {keys.LISTED} largest keys"
-    return "\n".join([*parts, _table(caption, records[: keys.LISTED])])
+    caption = "Keys" if len(records) <= LISTED else f"The {LISTED} largest keys"
+    return "\n".join([*parts, _table(caption, records[:LISTED])])
+
+
+def _ranked(keyed: Keyed) -> list[dict[str, Any]]:
+    """One record a key. Only a key with a learner of its own is tested for misfit and change."""
+    records = []
+    for head in sorted(keyed.table(), key=lambda head: -head["n"]):
+        record = {"key": head["key"], "rows": head["n"]}
+        if not head["young"] and (learner := keyed[head["key"]]).steps:
+            step, changes = learner.steps[-1], len(learner.changes)
+            record |= {"groups": step.order, "misfit": step.misfit, "changes": changes}
+        records.append(record)
+    return records
 
 
 def _paragraphs(lines: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from ..data import Array, Rows
 from . import canvas
 from .axis import Axis
-from .canvas import INK, PALETTE
+from .canvas import INK, PALETTE, hue, tint
 from .scene import Scene
 
 POINTS = 220  # a side of the grid on which the rule is asked
@@ -42,10 +42,11 @@ def frame(scene: Scene, ax: Axes, pair: tuple[int, int]) -> str:
         axis = scene.axis(column)
         canvas.lay(ax, axis, vertical=bool(i))
         inside &= axis.holds(x[:, i]) | np.isnan(x[:, i])
-    return outside(scene.rows.w @ ~inside / scene.rows.w.sum())
+    return outside(scene, ~inside)
 
 
-def outside(share: float) -> str:
+def outside(scene: Scene, beyond: Array) -> str:
+    share = scene.rows.w @ beyond / scene.rows.w.sum()
     return f"{canvas.percent(share)} of the rows lie outside the picture." if share > 1e-12 else ""
 
 
@@ -55,9 +56,8 @@ def grid(scene: Scene, axis: Axis, column: int, most: int) -> Array:
     if axis.step == 1 and np.all(wide % 1 == 0):
         return axis.grid(most)
     low, high = axis.limits
-    return np.linspace(
-        max(low, min(axis.low, wide.min())), min(high, max(axis.high, wide.max())), most
-    )
+    start, end = min(axis.low, wide.min()), max(axis.high, wide.max())
+    return np.linspace(max(low, start), min(high, end), most)
 
 
 def line(scene: Scene, axis: Axis, most: int) -> Array:
@@ -72,19 +72,15 @@ def mesh(scene: Scene, pair: tuple[int, int], most: int = POINTS) -> tuple[Array
 
 
 def regions(ax: Axes, x: Array, y: Array, codes: Array) -> None:
-    colours = ListedColormap([shade(code) for code in range(len(PALETTE))])
+    colours = ListedColormap([tint(colour) for colour in PALETTE])
     codes = codes.reshape(len(y), len(x)) % len(PALETTE)
     ax.pcolormesh(x, y, codes, cmap=colours, vmin=0, vmax=len(PALETTE), zorder=0, rasterized=True)
-
-
-def shade(code: int) -> Any:
-    return canvas.tint(PALETTE[code % len(PALETTE)])
 
 
 def key(scene: Scene, codes: Array) -> list[tuple[Patch, object]]:
     """Legend entries for the actions that are taken."""
     return [
-        (Patch(facecolor=shade(code), edgecolor=PALETTE[code % len(PALETTE)]), scene.actions[code])
+        (Patch(facecolor=tint(hue(code)), edgecolor=hue(code)), scene.actions[code])
         for code in np.unique(codes).tolist()
     ]
 

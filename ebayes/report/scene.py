@@ -1,13 +1,17 @@
-"""What the pictures need of a learner, each part worked out once."""
+"""What the pictures need of each kind of model, each part worked out once."""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ..data import Array, Rows, quantiles
+from ..estimators import MixtureClassifier
+from ..estimators.base import MixtureEstimator
+from ..estimators.classifier.decisions import Decisions
 from ..families import Family
 from ..learner import Learner
 from ..losses import Policy
@@ -15,9 +19,10 @@ from ..losses.finite import Table
 from ..model import Truth
 from ..regret import Regret
 from .axis import Axis
-from .canvas import PALETTE
+from .canvas import GREY, PALETTE, hue
 
 Columns = str | Sequence[Hashable] | None
+Pair = Sequence[Hashable] | None
 
 
 class Scene:
@@ -119,7 +124,7 @@ class Scene:
             return False
         return bool(quantiles(self.rows.x, self.rows.w, 0.95) > 10)
 
-    def pair(self, show: Sequence[Hashable] | None) -> tuple[int, int]:
+    def pair(self, show: Pair) -> tuple[int, int]:
         """The columns asked for, or the two that tell the atoms apart best."""
         if show is not None:
             if isinstance(show, str) or len(show) != 2:
@@ -173,7 +178,7 @@ class Scene:
         assert self.best is not None
         k = len(self.best)
         codes = self.rule.loss.bind(self.best).choose(np.eye(k)) if self.actions else range(k)
-        return [PALETTE[code % len(PALETTE)] for code in codes]
+        return [hue(code) for code in codes]
 
     def _names(self, given: Sequence[Hashable] | None) -> list[str]:
         reader = self.rule.reader
@@ -189,3 +194,47 @@ class Scene:
     @staticmethod
     def _counts(values: Array) -> bool:
         return bool(np.all(values[~np.isnan(values)] % 1 == 0) and np.nanmax(abs(values)) < 1e12)
+
+
+class Labelled(Scene):
+    """A classifier's posterior is over its classes, and its costs price them."""
+
+    def __init__(self, model: MixtureClassifier, columns: Columns) -> None:
+        super().__init__(model.learner, columns)
+        self.model = model
+
+    @cached_property
+    def policy(self) -> Table:
+        if not self.model.classes:
+            return Table(["no label yet"], np.zeros((1, 1)))
+        return Decisions(self.model.loss, self.model.classes)
+
+    @cached_property
+    def actions(self) -> tuple[Hashable, ...]:
+        return self.policy.actions
+
+    def posterior(self, rows: Rows) -> Array:
+        if not self.model.classes:
+            return np.ones((1, len(rows)))
+        return self.model.predict_proba_many(rows.x).T
+
+    @cached_property
+    def colours(self) -> list[str]:
+        """Each atom has that of the action taken at its centre."""
+        centres = np.quantile(self.typical, 0.5, axis=1, method="lower")
+        codes = self.codes(self.rows_at(centres))
+        return [hue(code) if self.model.classes else GREY for code in codes]
+
+
+def scene_of(model: Any, columns: Columns = None, truth: Truth = None) -> Scene:
+    if isinstance(model, Scene):
+        return model
+    if isinstance(model, MixtureClassifier):
+        return Labelled(model, columns)
+    learner = model.learner if isinstance(model, MixtureEstimator) else model
+    if not isinstance(learner, Learner):
+        raise TypeError(
+            f"a picture is of a Learner or a river estimator, not of a {type(model).__name__}; "
+            "of a Keyed, draw keyed[key] or keyed.shared"
+        )
+    return Scene(learner, columns, truth)

@@ -1,12 +1,13 @@
 """What has been learnt, in plain words."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ..keyed import Keyed
 from .canvas import percent
-from .models import Labelled
-from .scene import Scene
+from .scene import Labelled, Scene
 
 
 def counted(n: float, noun: str) -> str:
@@ -27,9 +28,20 @@ def summary(scene: Scene) -> list[str]:
         seen += f" It skipped {counted(learner.skipped, 'row')} with no value."
     if not (scene.steps and scene.drawable):
         return [seen, "That is too few for a first fit, so there are no groups to show yet."]
-    return list(
-        filter(None, [seen + _groups(scene), _changes(scene), _actions(scene), _cost(scene)])
-    )
+    lines = [seen + _groups(scene), _changes(scene), _actions(scene), _cost(scene)]
+    return [line for line in lines if line]
+
+
+def of_keys(keyed: Keyed, records: list[dict[str, Any]]) -> list[str]:
+    seen = f"The learners have seen {counted(keyed.n, 'row')} under {counted(len(keyed), 'key')}."
+    if keyed.skipped:
+        seen += f" They skipped {counted(keyed.skipped, 'row')} with no value."
+    lines = [seen]
+    findings = {"misfit": "No mixture of the family fits", "changes": "A change came in"}
+    for field, what in findings.items():
+        if found := [f"“{record['key']}”" for record in records if record.get(field)]:
+            lines.append(f"{what} the rows of {counted(len(found), 'key')}: {listed(found)}.")
+    return lines
 
 
 def warning(scene: Scene) -> str:
@@ -107,15 +119,11 @@ def _cost(scene: Scene) -> str:
     exact = regret.source == "exact"
     text = (
         f"Even knowing the groups exactly, the best rule would lose {'' if exact else 'about '}"
-        f"{regret.bayes_risk:.3g} a row (the Bayes risk). Having to learn them "
+        f"{regret.bayes_risk:.3g} a row (the Bayes risk). Having to learn them now adds "
+        f"{'' if exact else 'an estimated '}{regret.current:.2g} a row (the regret)"
     )
-    if exact:
-        text += f"now adds {regret.current:.2g} a row (the regret)"
-    else:
-        text += (
-            f"now adds an estimated {regret.current:.2g} a row (the regret), with a 90% bound of "
-            f"{regret.upper:.2g}"
-        )
+    if not exact:
+        text += f", with a 90% bound of {regret.upper:.2g}"
     text += f", and has added {float(f'{regret.cumulative:.3g}'):,g} "
     text += f"since row {regret.since:,.0f}." if regret.since else "in all."
     if regret.realised:
