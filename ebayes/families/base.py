@@ -60,6 +60,7 @@ class Family(Settings):
     known: ClassVar[str | None] = None  # the keyword of what each row brings: se, exposure, trials
     default_known: ClassVar[float | None] = 1.0  # for a row that brings none; None if each must
     noiseless: ClassVar[bool] = False  # a row that brings 0 reveals its θ
+    estimated: ClassVar[str] = "mean"  # what the built-in losses estimate unless told otherwise
 
     def __eq__(self, other: object) -> bool:
         """By the settings alone, whatever has been cached beside them."""
@@ -74,8 +75,11 @@ class Family(Settings):
     # The core
 
     @abstractmethod
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        """The log density as a function of (x, known), less `log_base`."""
+    def kernel(self, lib: Any, *parameters: Any, **_: Any) -> Kernel:
+        """The log density as a function of (x, known), less `log_base`.
+
+        The signature is open so that a family can name its parameters, in the order of `fields`.
+        """
 
     @abstractmethod
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
@@ -160,9 +164,9 @@ class Family(Settings):
         return theta
 
     def target(self, atom: Atom) -> Any:
-        """What the built-in losses estimate unless told otherwise: the mean."""
-        if hasattr(atom, "mean"):
-            return atom.mean
+        """The atom's `estimated` field, or else its mean by quadrature."""
+        if hasattr(atom, self.estimated):
+            return getattr(atom, self.estimated)
         theta = np.array([getattr(atom, name) for name in self.fields])
         scores = np.linspace(-7, 7, 57)
         x = self.quantile(theta, special.ndtr(scores), 1.0)

@@ -8,22 +8,19 @@ from scipy import special
 lazy from scipy.stats import binom
 
 from ..data import MAX_ORDER, TINY, Array, Rows
-from .abilities import Restricted
-from .base import POSITIVE, Atom, Constraint, Kernel
-from .poisson import LEAST_COUNT
+from .base import Constraint, Kernel
+from .forms import LEAST_COUNT, Counts
 
 NEARLY_ONE = 1 - 2.0**-50
 
 
-class Binomial(Restricted):
+class Binomial(Counts):
     """X ~ Binomial(trials, p), with `trials` known: given with each row, or here for them all."""
 
     trials: int | None = Field(default=None, ge=1, le=2**53)
 
     fields: ClassVar = ("p",)
     bounds: ClassVar = ((0.0, 1.0),)
-    support: ClassVar = POSITIVE
-    discrete: ClassVar = True
     known: ClassVar = "trials"
 
     def __init__(self, trials: int | None = None) -> None:
@@ -41,8 +38,7 @@ class Binomial(Restricted):
         # n trials reveal only n moments of G, and k atoms have 2k − 1 parameters (Teicher, 1963).
         return int(min(np.max(rows.known) + 1, 2 * MAX_ORDER))
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        (p,) = parameters
+    def kernel(self, lib: Any, p: Any) -> Kernel:
         success, failure = lib.log(p), lib.log1p(-p)
         return lambda x, trials: x * success + (trials - x) * failure
 
@@ -51,8 +47,9 @@ class Binomial(Restricted):
         return -np.log1p(rows.known) - special.betaln(rows.x + 1, failures + 1)
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
-        whole = np.floor(np.maximum(x, 0))
-        inside = special.betainc(np.maximum(known - whole, 1), whole + 1, 1 - theta)
+        whole: Array = np.floor(np.maximum(x, 0))
+        failures: Array = np.maximum(known - whole, 1)
+        inside: Array = special.betainc(failures, whole + 1, 1 - theta)
         return np.where(x < 0, 0, np.where(x >= known, 1, inside))
 
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
@@ -61,17 +58,8 @@ class Binomial(Restricted):
     def spread(self, theta: Array, known: float) -> Array:
         return np.sqrt(known * theta[..., 0] * (1 - theta[..., 0]) + 0.25)
 
-    def centre(self, theta: Array, known: float) -> Array:
-        return theta[..., 0] * known
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         return np.minimum(np.sqrt(a * b.T) + np.sqrt((1 - a) * (1 - b.T)), 1) ** known
-
-    def atom(self, theta: Array) -> Atom:
-        return Atom(p=float(theta[0]), mean=float(theta[0]))
-
-    def position(self, rows: Rows) -> Array:
-        return rows.x / np.where(rows.each_known > 0, rows.known, np.nan)
 
     def alone(self, rows: Rows, spread: Array) -> Array:
         return _share(rows.x, rows.each_known - rows.x)[:, None]

@@ -8,22 +8,20 @@ import numpy as np
 from scipy import special
 
 from ..data import TINY, Array, Rows
-from .base import POSITIVE, REAL, Atom, Constraint, Family, Kernel, parameters, ranks
+from .base import Constraint, Kernel, parameters, ranks
+from .forms import LocationScale
 from .scales import fit_variances, remoteness
 
 
-class Cauchy(Family):
+class Cauchy(LocationScale):
     """X ~ Cauchy(loc, scale). The scales obey Hathaway's constraint, or are all the same."""
 
     common_scale: bool = False
 
     fields: ClassVar = ("loc", "scale")
-    bounds: ClassVar = (REAL, POSITIVE)
-    located: ClassVar = True
-    scaled: ClassVar = True
+    estimated: ClassVar = "loc"
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        loc, scale = parameters
+    def kernel(self, lib: Any, loc: Any, scale: Any) -> Kernel:
         log, height, square = lib.log, lib.log(scale / math.pi), scale * scale
         return lambda x, known: height - log(square + (d := x - loc) * d)
 
@@ -35,21 +33,12 @@ class Cauchy(Family):
         loc, scale = parameters(theta)
         return loc - scale / np.tan(math.pi * np.maximum(u, 1e-20))
 
-    def spread(self, theta: Array, known: float) -> Array:
-        return theta[..., 1]
-
-    def centre(self, theta: Array, known: float) -> Array:
-        return theta[..., 0]
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         # A Möbius map takes the pair to two at one location, with scales in this ratio.
         (loc, scale), (other, width) = parameters(a), b.T
         near, far = np.hypot(loc - other, scale - width), np.hypot(loc - other, scale + width)
         root = np.minimum((near + far) / (2 * np.sqrt(scale) * np.sqrt(width)), 1e100)
         return 1 / special.agm(root, 1 / root)
-
-    def target(self, atom: Atom) -> float:
-        return atom.loc
 
     def position(self, rows: Rows) -> Array:
         return ranks(rows)
@@ -65,16 +54,14 @@ class Cauchy(Family):
             )
         return super().partial(**fields)
 
-    def alone(self, rows: Rows, spread: Array) -> Array:
-        return np.column_stack([rows.x, spread])
-
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         # A Cauchy is a normal with a random precision, and this is its expected value.
         loc, scale = parameters(theta)
         d = rows.x - loc
         precise = resp * (2 * scale * scale / (scale * scale + d * d))
         pull = precise * d
-        return np.stack([precise.sum(axis=-1), pull.sum(axis=-1), np.vecdot(pull, d)], axis=-1)
+        squares: Array = np.vecdot(pull, d)
+        return np.stack([precise.sum(axis=-1), pull.sum(axis=-1), squares], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
         shift = sums[..., 1] / np.maximum(sums[..., 0], TINY**3) * ~constraint.holds(0)
@@ -91,6 +78,6 @@ class Cauchy(Family):
         return super().freedom(theta, counts, self._held(constraint))
 
     def _held(self, constraint: Constraint) -> Constraint:
-        return (
-            replace(constraint, c=np.ones(len(constraint.c))) if self.common_scale else constraint
-        )
+        if not self.common_scale:
+            return constraint
+        return replace(constraint, c=np.ones(len(constraint.c)))

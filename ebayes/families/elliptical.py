@@ -29,6 +29,7 @@ class EllipticalTranslation(Vectors):
     fields: ClassVar = ("loc",)
     bounds: ClassVar = (REAL,)
     located: ClassVar = True
+    estimated: ClassVar = "loc"
 
     @classmethod
     def of(cls, distribution: Any) -> EllipticalTranslation:
@@ -128,9 +129,6 @@ class EllipticalTranslation(Vectors):
             return Atom(loc=theta)
         return Atom(loc=theta, mean=theta + self.offset)
 
-    def target(self, atom: Atom) -> Array:
-        return atom.loc
-
     def pack(self, **fields: Any) -> Array:
         loc = np.atleast_2d(np.asarray(fields.get("loc", np.nan), float))
         if set(fields) != {"loc"} or loc.shape[1:] != (self.columns,) or not np.isfinite(loc).all():
@@ -152,7 +150,8 @@ class EllipticalTranslation(Vectors):
         return np.concatenate([pull, resp.sum(axis=-1, keepdims=True)], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        return theta + sums[..., :-1] / np.maximum(sums[..., -1:], TINY**3)
+        precision: Array = np.maximum(sums[..., -1:], TINY**3)
+        return theta + sums[..., :-1] / precision
 
     def log_prior(self, theta: Array, counts: Array, constraint: Constraint) -> Array | float:
         if not self._heavy:

@@ -17,8 +17,7 @@ class Exponential(Family):
     bounds: ClassVar = (POSITIVE,)
     support: ClassVar = POSITIVE
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        (rate,) = parameters
+    def kernel(self, lib: Any, rate: Any) -> Kernel:
         height = lib.log(rate)
         return lambda x, known: height - rate * x
 
@@ -47,10 +46,12 @@ class Exponential(Family):
         return 1 / (shares @ (1 / theta))
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        return 1 / np.maximum(np.where(rows.x > 0, rows.x, 1e-3 * spread), LEAST_MEAN)[:, None]
+        mean: Array = np.where(rows.x > 0, rows.x, 1e-3 * spread)
+        return 1 / np.maximum(mean, LEAST_MEAN)[:, None]
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         return resp @ rows.x[:, None]
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        return 1 / np.maximum(sums / (counts[..., None] + TINY), constraint.floor + LEAST_MEAN)
+        mean: Array = sums / (counts[..., None] + TINY)
+        return 1 / np.maximum(mean, constraint.floor + LEAST_MEAN)

@@ -31,8 +31,7 @@ class Gamma(Family):
     support: ClassVar = POSITIVE
     scaled: ClassVar = True
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        shape, scale = parameters
+    def kernel(self, lib: Any, shape: Any, scale: Any) -> Kernel:
         mean, log = shape * scale, lib.log
         height = float(_height(shape)) if lib is math else _height(shape)
         return lambda x, known: height - shape * ((t := (x + ZERO) / mean) - 1 - log(t))

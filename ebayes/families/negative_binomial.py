@@ -8,7 +8,7 @@ lazy from scipy.stats import nbinom
 
 from ..data import TINY, Array, Rows
 from .base import POSITIVE, Constraint, Family, Kernel, affinity_of_cells, parameters, remembered
-from .poisson import LEAST_COUNT
+from .forms import LEAST_COUNT
 
 # The size has no sufficient statistic, so the likelihood is kept at each of a grid of sizes. It is
 # so smooth in log size that a polynomial through the best nine finds the maximum between them.
@@ -29,8 +29,7 @@ class NegativeBinomial(Family):
     support: ClassVar = POSITIVE
     discrete: ClassVar = True
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        mean, size = parameters
+    def kernel(self, lib: Any, mean: Any, size: Any) -> Kernel:
         lgamma, slope = lib.lgamma, -lib.log1p(size / mean)
         height = -lgamma(size) - size * lib.log1p(mean / size)
         return lambda x, known: lgamma(x + size) + height + x * slope

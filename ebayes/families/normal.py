@@ -7,22 +7,19 @@ import numpy as np
 from scipy import special
 
 from ..data import TINY, Array, Rows
-from .base import POSITIVE, REAL, Constraint, Family, Kernel, parameters
+from .base import Constraint, Kernel, parameters
+from .forms import LocationScale
 from .scales import fit_variances
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-class Normal(Family):
+class Normal(LocationScale):
     """X ~ N(mean, sd²)."""
 
     fields: ClassVar = ("mean", "sd")
-    bounds: ClassVar = (REAL, POSITIVE)
-    located: ClassVar = True
-    scaled: ClassVar = True
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        mean, sd = parameters
+    def kernel(self, lib: Any, mean: Any, sd: Any) -> Kernel:
         height, curve = -lib.log(sd), 0.5 / sd / sd
         return lambda x, known: height - curve * (d := x - mean) * d
 
@@ -37,19 +34,10 @@ class Normal(Family):
         mean, sd = parameters(theta)
         return mean + sd * special.ndtri(u)
 
-    def spread(self, theta: Array, known: float) -> Array:
-        return theta[..., 1]
-
-    def centre(self, theta: Array, known: float) -> Array:
-        return theta[..., 0]
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         mean, sd = parameters(a)
         total = sd**2 + b[:, 1] ** 2
         return np.sqrt(2 * sd * b[:, 1] / total) * np.exp(-((mean - b[:, 0]) ** 2) / (4 * total))
-
-    def alone(self, rows: Rows, spread: Array) -> Array:
-        return np.stack([rows.x, spread], axis=-1)
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         # About each atom's own mean, so that far-off groups lose no digits.

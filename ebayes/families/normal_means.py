@@ -27,8 +27,7 @@ class NormalMeans(Family):
     def default_known(self) -> float:  # type: ignore[override]
         return self.se
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        (mean,) = parameters
+    def kernel(self, lib: Any, mean: Any) -> Kernel:
         return lambda x, se: -0.5 * (z := (x - mean) / se) * z
 
     def log_base(self, rows: Rows) -> Array | float:
@@ -59,7 +58,8 @@ class NormalMeans(Family):
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         precise = resp / np.square(rows.known)
-        return np.stack([np.vecdot(precise, rows.x - theta), precise.sum(axis=-1)], axis=-1)
+        pull: Array = np.vecdot(precise, rows.x - theta)
+        return np.stack([pull, precise.sum(axis=-1)], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
         return theta + sums[..., :1] / np.maximum(sums[..., 1:], TINY**3)

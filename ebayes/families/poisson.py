@@ -6,26 +6,21 @@ import numpy as np
 from scipy import special
 
 from ..data import TINY, Array, Rows
-from .abilities import Restricted
-from .base import POSITIVE, Atom, Constraint, Kernel
-
-LEAST_COUNT = 1e-9  # keeps the logarithm of a rate finite
+from .base import POSITIVE, Constraint, Kernel
+from .forms import LEAST_COUNT, Counts
 
 
-class Poisson(Restricted):
+class Poisson(Counts):
     """X ~ Poisson(rate × exposure). The exposure is 1 unless a row gives its own."""
 
     fields: ClassVar = ("rate",)
     bounds: ClassVar = (POSITIVE,)
-    support: ClassVar = POSITIVE
-    discrete: ClassVar = True
     known: ClassVar = "exposure"
 
     def fault(self, x: Any, known: Any) -> Any:
         return (known == 0) & (x > 0)
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        (rate,) = parameters
+    def kernel(self, lib: Any, rate: Any) -> Kernel:
         log_rate = lib.log(rate)
         return lambda x, exposure: x * log_rate - rate * exposure
 
@@ -48,17 +43,8 @@ class Poisson(Restricted):
     def spread(self, theta: Array, known: float) -> Array:
         return np.sqrt(theta[..., 0] * known + 0.25)
 
-    def centre(self, theta: Array, known: float) -> Array:
-        return theta[..., 0] * known
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         return np.exp(-known * (np.sqrt(a) - np.sqrt(b.T)) ** 2 / 2)
-
-    def atom(self, theta: Array) -> Atom:
-        return Atom(rate=float(theta[0]), mean=float(theta[0]))
-
-    def position(self, rows: Rows) -> Array:
-        return rows.x / np.where(rows.each_known > 0, rows.known, np.nan)
 
     def alone(self, rows: Rows, spread: Array) -> Array:
         exposure = np.where(rows.each_known > 0, rows.known, 1.0)

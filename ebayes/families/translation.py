@@ -37,6 +37,7 @@ class Translation(Searching):
     fields: ClassVar = ("loc",)
     bounds: ClassVar = (REAL,)
     located: ClassVar = True
+    estimated: ClassVar = "loc"
 
     def __new__(cls, distribution: Any = None) -> Any:
         if isinstance(distribution, list | tuple) and not _is_named(distribution):
@@ -57,8 +58,8 @@ class Translation(Searching):
     def discrete(self) -> bool:  # type: ignore[override]
         return bool(self._noise.discrete)
 
-    def kernel(self, lib: Any, *parameters: Any) -> Kernel:
-        (loc,), noise = parameters, self._noise
+    def kernel(self, lib: Any, loc: Any) -> Kernel:
+        noise = self._noise
         return noise.at(loc) if lib is math else lambda x, known: noise.log_density(x - loc)
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
@@ -82,9 +83,6 @@ class Translation(Searching):
     def atom(self, theta: Array) -> Atom:
         loc = float(theta[0])
         return Atom(loc=loc, mean=loc + self._mean) if math.isfinite(self._mean) else Atom(loc=loc)
-
-    def target(self, atom: Atom) -> float:
-        return atom.loc
 
     def pack(self, **fields: Any) -> Array:
         theta = super().pack(**fields)
@@ -158,13 +156,12 @@ class Translation(Searching):
         """Try a ladder of moves. In each fit, the one atom that gains most by it takes its best."""
         noise, (fits, atoms) = self._noise, np.nonzero(resp.sum(axis=-1) > 0)
         own, total = resp[fits, atoms], resp.sum(axis=1)[fits]
-        to = loc[fits, atoms, None] + self._ladder
+        to: Array = loc[fits, atoms, None] + self._ladder
         if self._edge is not None:
             to[:, 1:] = self._touching(to[:, 1:], rows, own.sum(axis=1, keepdims=True))
         old = noise.log_density(rows.x - theta[fits, atoms])
-        gains = np.column_stack(
-            [swaps.gain(own, total, noise.log_density(rows.x - t[:, None]) - old) for t in to.T]
-        )
+        changes = (noise.log_density(rows.x - t) - old for t in to.T[..., None])
+        gains = np.column_stack([swaps.gain(own, total, change) for change in changes])
         extra, chosen = np.zeros(loc.shape), loc.copy()
         extra[fits, atoms] = gains.max(axis=1) - gains[:, 0]
         chosen[fits, atoms] = to[np.arange(len(to)), gains.argmax(axis=1)]
