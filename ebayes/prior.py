@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .data import Array, Rows, brief, html_table, midpoints
-from .families import Atom, Family, Vectors, dimension
+from .families import Atom, Family, Vectors, dimension, known_or_default
 
 FAR = 1e10  # spreads from the atoms; beyond it the posterior has settled, and floats lose it
 
@@ -107,9 +107,7 @@ class Prior:
         rng, family = np.random.default_rng(seed), self.family
         source = rng.choice(len(self), n, p=self.weights)
         u = rng.random((n, self.dimension) if family.multivariate else n).clip(1e-300)
-        given = family.default_known if known is None else known
-        if given is None:
-            raise ValueError(f"give the rows' {family.known} as known=")
+        given = known_or_default(family, known)
         rows, x = Rows.of(u, np.broadcast_to(np.asarray(given, float), n)), np.empty(u.shape)
         for i, theta in enumerate(self.theta):
             part = rows[source == i]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.rows import Rows
+from ..families import coordinates, known_or_default
 from ..prior import Prior
 from . import atoms
 from .empirical import Comparison, mixture_cdf
@@ -58,7 +59,7 @@ def _distance(
             raise ValueError("w= and known= describe rows, and two priors have none")
         if a.family.fields != b.family.fields or a.theta.shape[1] != b.theta.shape[1]:
             raise ValueError("the two priors must have the same parameters")
-        here, there = (prior.family.coordinates(prior.theta) for prior in (a, b))
+        here, there = (coordinates(prior.family, prior.theta) for prior in (a, b))
         return atoms.distance(a.weights, here, b.weights, there, shift)
     rows = _rows(a, b, w, known)
     cdf = mixture_cdf(a.family, a.weights, a.theta, rows)
@@ -79,7 +80,5 @@ def _rows(prior: Prior, x: ArrayLike, w: ArrayLike | None, known: ArrayLike | No
     weights = np.ones(len(values)) if w is None else np.asarray(w, float)
     if weights.shape != values.shape[:1] or np.any(weights < 0) or not 0 < weights.sum() < np.inf:
         raise ValueError("there must be rows, each with a finite weight of 0 or more")
-    given = family.default_known if known is None else known
-    if given is None:
-        raise ValueError(f"give the rows' {family.known} as known=")
+    given = known_or_default(family, known)
     return Rows(values, w=weights, known=np.broadcast_to(np.asarray(given, float), len(values)))

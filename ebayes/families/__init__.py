@@ -7,16 +7,16 @@ from .abilities import (
     Listed,
     Restricted,
     Vectors,
+    coordinates,
     faults,
     listed_atoms,
     searched,
 )
-from .base import Atom, Constraint, Family, dimension, hellinger
+from .base import Atom, Constraint, Family, dimension, hellinger, known_or_default
 from .binomial import Binomial
 from .cauchy import Cauchy
 from .check import FamilyError, check_family
 from .composites.finite import Finite
-from .composites.identifiability import Uniform
 from .composites.product import Product
 from .composites.union import Union
 from .exponential import Exponential
@@ -26,7 +26,7 @@ from .negative_binomial import NegativeBinomial
 from .normal import Normal
 from .normal_means import NormalMeans
 from .poisson import Poisson
-from .translation import Translation
+from .translation import Translation, Uniform
 
 __all__ = [
     "Atom",

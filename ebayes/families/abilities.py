@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..data import Array, Cdf, Rows
+from ..data import MAX_ORDER, Array, Cdf, Rows
 from .base import Family, Kernel
 
 type View = tuple[Array, Array, Cdf]
@@ -91,6 +91,25 @@ class Listed(Family):
         """(C, p)"""
 
 
+class Coarse(Family):
+    """Rows take so few values that they identify only so many atoms."""
+
+    @abstractmethod
+    def states(self, rows: Rows) -> int:
+        """How many of the family's distributions are sure to be linearly independent."""
+
+    def max_order(self, rows: Rows) -> int:
+        return int(np.clip(self.states(rows) // 2, 1, MAX_ORDER))
+
+
+class Padded(Family):
+    """θ may hold something that is kept only to fit."""
+
+    @abstractmethod
+    def coordinates(self, theta: Array) -> Array:
+        """θ without that."""
+
+
 class Kinds(Family):
     """Each atom belongs to one of several families, and its field `part` says to which."""
 
@@ -107,6 +126,15 @@ class Searching(Family):
 
 def faults(family: Family, x: Any, known: Any) -> Any:
     return restricted.fault(x, known) if (restricted := family.ability(Restricted)) else False
+
+
+def states(family: Family, rows: Rows) -> int:
+    return coarse.states(rows) if (coarse := family.ability(Coarse)) else 2 * MAX_ORDER
+
+
+def coordinates(family: Family, theta: Array) -> Array:
+    """The atoms as points, for distances between priors."""
+    return padded.coordinates(theta) if (padded := family.ability(Padded)) else theta
 
 
 def searched(family: Family, theta: Array, rows: Rows, resp: Array) -> Array:

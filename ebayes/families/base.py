@@ -16,6 +16,7 @@ from . import scales
 # A kernel is written once, and runs on floats (one row) or on arrays (many) through `lib`.
 ARRAYS = SimpleNamespace(log=np.log, log1p=np.log1p, exp=np.exp, lgamma=special.gammaln)
 Kernel = Callable[[Any, Any], Any]
+type Law = tuple[Any, ...]  # scipy's name for the distributions, then the parameters that are fixed
 REAL, POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
 
 
@@ -61,6 +62,7 @@ class Family(Settings):
     default_known: ClassVar[float | None] = 1.0  # for a row that brings none; None if each must
     noiseless: ClassVar[bool] = False  # a row that brings 0 reveals its θ
     estimated: ClassVar[str] = "mean"  # what the built-in losses estimate unless told otherwise
+    law: ClassVar[Law] = ()  # by which a `Union` tells whether two of its parts overlap
 
     def __eq__(self, other: object) -> bool:
         """By the settings alone, whatever has been cached beside them."""
@@ -159,10 +161,6 @@ class Family(Settings):
     def atom(self, theta: Array) -> Atom:
         return Atom(**dict(zip(self.fields, theta.tolist(), strict=True)))
 
-    def coordinates(self, theta: Array) -> Array:
-        """The atoms as points, for distances between priors: θ, less anything kept only to fit."""
-        return theta
-
     def target(self, atom: Atom) -> Any:
         """The atom's `estimated` field, or else its mean by quadrature."""
         if hasattr(atom, self.estimated):
@@ -177,7 +175,7 @@ class Family(Settings):
     def pack(self, **fields: Any) -> Array:
         """(k, p) from each field's values, one an atom."""
         if set(fields) != set(self.fields):
-            raise ValueError(f"{type(self).__name__} atoms take {self.fields}, not {tuple(fields)}")
+            raise wrong_fields(self, fields)
         values = [np.atleast_1d(np.asarray(fields[name], float)) for name in self.fields]
         for name, value, (low, high) in zip(self.fields, values, self.bounds, strict=True):
             if value.ndim != 1 or not np.all((low < value) & (value < high)):
@@ -187,7 +185,7 @@ class Family(Settings):
     def partial(self, **fields: Any) -> Array:
         """(p,): one atom, with NaN for the fields not given. A bound is moved just inside."""
         if not set(fields) <= set(self.fields):
-            raise ValueError(f"{type(self).__name__} atoms take {self.fields}, not {tuple(fields)}")
+            raise wrong_fields(self, fields)
         theta = np.full(len(self.fields), np.nan)
         for name, value in fields.items():
             low, high = self.bounds[i := self.fields.index(name)]
@@ -211,11 +209,7 @@ class Family(Settings):
 
     def max_order(self, rows: Rows) -> int:
         """The most atoms that such rows can identify."""
-        return int(np.clip(self.states(rows) // 2, 1, MAX_ORDER))
-
-    def states(self, rows: Rows) -> int:
-        """How many of the family's distributions are sure to be linearly independent."""
-        return 2 * MAX_ORDER
+        return MAX_ORDER
 
     # Fitting
 
@@ -238,6 +232,18 @@ class Family(Settings):
 def parameters(theta: Array) -> list[Array]:
     """Each field as (..., 1), ready to meet a row of m values."""
     return [theta[..., i, None] for i in range(theta.shape[-1])]
+
+
+def wrong_fields(family: Family, fields: dict[str, Any]) -> ValueError:
+    return ValueError(f"{type(family).__name__} atoms take {family.fields}, not {tuple(fields)}")
+
+
+def known_or_default(family: Family, known: Any) -> Any:
+    """The rows' se, exposure or trials: as given, or else the family's own."""
+    given = family.default_known if known is None else known
+    if given is None:
+        raise ValueError(f"give the rows' {family.known} as known=")
+    return given
 
 
 def dimension(family: Family, theta: Array) -> int:

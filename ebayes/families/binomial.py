@@ -8,13 +8,14 @@ from scipy import special
 lazy from scipy.stats import binom
 
 from ..data import MAX_ORDER, TINY, Array, Rows
+from .abilities import Coarse
 from .base import Constraint, Kernel
 from .forms import LEAST_COUNT, Counts
 
 NEARLY_ONE = 1 - 2.0**-50
 
 
-class Binomial(Counts):
+class Binomial(Counts, Coarse):
     """X ~ Binomial(trials, p), with `trials` known: given with each row, or here for them all."""
 
     trials: int | None = Field(default=None, ge=1, le=2**53)
@@ -22,6 +23,7 @@ class Binomial(Counts):
     fields: ClassVar = ("p",)
     bounds: ClassVar = ((0.0, 1.0),)
     known: ClassVar = "trials"
+    law: ClassVar = ("binom",)
 
     def __init__(self, trials: int | None = None) -> None:
         super().__init__(**{"trials": trials})

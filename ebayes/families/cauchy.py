@@ -20,6 +20,7 @@ class Cauchy(LocationScale):
 
     fields: ClassVar = ("loc", "scale")
     estimated: ClassVar = "loc"
+    law: ClassVar = ("cauchy",)
 
     def kernel(self, lib: Any, loc: Any, scale: Any) -> Kernel:
         log, height, square = lib.log, lib.log(scale / math.pi), scale * scale

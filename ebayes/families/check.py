@@ -8,9 +8,10 @@ from scipy import special
 
 from ..data import Array, Rows
 from .abilities import Vectors, faults, searched
-from .base import Constraint, Family, dimension, hellinger
+from .base import Constraint, Family, dimension, hellinger, known_or_default
 
 ROWS, PASSES = 2000, 30
+FAR = (-1e17, 1e17)
 
 
 class FamilyError(AssertionError):
@@ -26,12 +27,10 @@ def check_family(family: Family, known: float | None = None, **fields: Any) -> N
     >>> from ebayes import families
     >>> check_family(families.Gamma(), shape=[2, 20], scale=1)
     """
-    theta, known = family.pack(**fields), known or family.default_known
+    theta = family.pack(**fields)
     if len(theta) < 2:
         raise ValueError("give two or more atoms")
-    if known is None:
-        raise ValueError(f"give the rows' {family.known} as known=")
-    case, failures = Case(family, theta, float(known)), []
+    case, failures = Case(family, theta, float(known_or_default(family, known or None))), []
     for rule, holds in RULES.items():
         try:
             with np.errstate(divide="raise", over="raise", invalid="raise"):
@@ -101,9 +100,7 @@ class Case:
 
     def far(self) -> None:
         rows, (low, high) = self.draw(1), self.family.support
-        x = np.concatenate([np.full(rows.x[:1].shape, end) for end in (-1e17, 1e17)]).clip(
-            low, high
-        )
+        x = np.concatenate([np.full(rows.x[:1].shape, end) for end in np.clip(FAR, low, high)])
         far = Rows.of(x, self.known)
         far = far[~np.broadcast_to(faults(self.family, x, self.known), 2)]
         _require(np.isfinite(self.family.log_kernel(self.theta, far)).all(), "it is not finite")

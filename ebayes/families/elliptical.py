@@ -12,7 +12,7 @@ lazy from scipy import stats
 
 from ..data import TINY, Array, Rows
 from .abilities import Vectors, View
-from .base import REAL, Atom, Constraint, ranks, remembered
+from .base import REAL, Atom, Constraint, Law, ranks, remembered
 from .multivariate_normal import MultivariateNormal
 from .normal import LOG_ROOT_2PI
 from .numerics import gaussian
@@ -49,6 +49,10 @@ class EllipticalTranslation(Vectors):
     @property
     def columns(self) -> int:  # type: ignore[override]
         return len(self.offset)
+
+    @property
+    def law(self) -> Law:  # type: ignore[override]
+        return self.df or "norm", self.shape
 
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
         squares, seen = self._squares(theta, rows)

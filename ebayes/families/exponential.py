@@ -16,6 +16,7 @@ class Exponential(Family):
     fields: ClassVar = ("rate",)
     bounds: ClassVar = (POSITIVE,)
     support: ClassVar = POSITIVE
+    law: ClassVar = ("gamma", 1.0)
 
     def kernel(self, lib: Any, rate: Any) -> Kernel:
         height = lib.log(rate)

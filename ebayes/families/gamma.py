@@ -30,6 +30,7 @@ class Gamma(Family):
     bounds: ClassVar = (POSITIVE, POSITIVE)
     support: ClassVar = POSITIVE
     scaled: ClassVar = True
+    law: ClassVar = ("gamma",)
 
     def kernel(self, lib: Any, shape: Any, scale: Any) -> Kernel:
         mean, log = shape * scale, lib.log

@@ -11,7 +11,7 @@ lazy from scipy.stats import multivariate_normal
 from ..data import TINY, Array, Rows
 from . import scales
 from .abilities import Chart, Extensible, View
-from .base import POSITIVE, REAL, Atom, Constraint, dimension
+from .base import POSITIVE, REAL, Atom, Constraint, dimension, wrong_fields
 from .normal import LOG_ROOT_2PI
 from .numerics import covariances, gaussian
 from .numerics.gaussian import join, split
@@ -27,6 +27,7 @@ class MultivariateNormal(Extensible):
     bounds: ClassVar = (REAL, POSITIVE)
     located: ClassVar = True
     scaled: ClassVar = True
+    law: ClassVar = ("norm",)
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         atoms = zip(*split(theta.reshape(-1, theta.shape[-1])), strict=True)
@@ -96,7 +97,7 @@ class MultivariateNormal(Extensible):
 
     def pack(self, **fields: Any) -> Array:
         if set(fields) != set(self.fields):
-            raise ValueError(f"MultivariateNormal atoms take {self.fields}, not {tuple(fields)}")
+            raise wrong_fields(self, fields)
         mean = np.atleast_2d(np.asarray(fields["mean"], float))
         cov, (k, d) = np.asarray(fields["cov"], float), mean.shape
         if cov.shape not in ((d, d), (k, d, d)):
@@ -123,13 +124,11 @@ class MultivariateNormal(Extensible):
 
     def widen(self, theta: Array, values: Array) -> Array:
         mean, cov = split(theta)
-        more = self.alone(Rows.of(values[None]), np.abs(values[None]) + (values == 0))
         d, new = mean.shape[-1], len(values)
         cov = np.pad(cov, [(0, 0)] * (cov.ndim - 2) + [(0, new)] * 2)
-        cov[..., d:, d:] = split(more)[1][0]
-        return join(
-            np.concatenate([mean, np.broadcast_to(values, (*mean.shape[:-1], new))], -1), cov
-        )
+        cov[..., d:, d:] = np.diag((np.abs(values) + (values == 0)) ** 2)
+        further = np.broadcast_to(values, (*mean.shape[:-1], new))
+        return join(np.concatenate([mean, further], axis=-1), cov)
 
     def reordered(self, values: Array, order: Array) -> Array:
         first, second = split(values)

@@ -28,6 +28,7 @@ class NegativeBinomial(Family):
     bounds: ClassVar = (POSITIVE, POSITIVE)
     support: ClassVar = POSITIVE
     discrete: ClassVar = True
+    law: ClassVar = ("nbinom",)
 
     def kernel(self, lib: Any, mean: Any, size: Any) -> Kernel:
         lgamma, slope = lib.lgamma, -lib.log1p(size / mean)

@@ -18,6 +18,7 @@ class Normal(LocationScale):
     """X ~ N(mean, sd²)."""
 
     fields: ClassVar = ("mean", "sd")
+    law: ClassVar = ("norm",)
 
     def kernel(self, lib: Any, mean: Any, sd: Any) -> Kernel:
         height, curve = -lib.log(sd), 0.5 / sd / sd

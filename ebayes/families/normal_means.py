@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy import special
 
 from ..data import TINY, Array, Rows
-from .base import REAL, Constraint, Family, Kernel
+from .base import REAL, Constraint, Family, Kernel, Law
 from .normal import LOG_ROOT_2PI
 
 
@@ -26,6 +26,10 @@ class NormalMeans(Family):
     @property
     def default_known(self) -> float:  # type: ignore[override]
         return self.se
+
+    @property
+    def law(self) -> Law:  # type: ignore[override]
+        return "norm", self.se
 
     def kernel(self, lib: Any, mean: Any) -> Kernel:
         return lambda x, se: -0.5 * (z := (x - mean) / se) * z

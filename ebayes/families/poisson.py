@@ -16,6 +16,7 @@ class Poisson(Counts):
     fields: ClassVar = ("rate",)
     bounds: ClassVar = (POSITIVE,)
     known: ClassVar = "exposure"
+    law: ClassVar = ("poisson",)
 
     def fault(self, x: Any, known: Any) -> Any:
         return (known == 0) & (x > 0)

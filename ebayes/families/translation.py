@@ -9,7 +9,7 @@ lazy from scipy import stats
 
 from ..data import EPSILON, TINY, Array, Rows, midpoints
 from .abilities import Searching
-from .base import REAL, Atom, Constraint, Kernel, affinity_of_cells, ranks, remembered
+from .base import REAL, Atom, Constraint, Kernel, Law, affinity_of_cells, ranks, remembered
 from .composites.product import Product
 from .elliptical import EllipticalTranslation
 from .numerics import swaps
@@ -19,6 +19,13 @@ from .scales import remoteness
 LADDER = np.outer([1, 1 / 4, 1 / 16, 1 / 64], [-1, 1]).ravel()  # of moves, in spreads
 HALF = 0.499999  # so that rounding never decides between the two middle rows
 SHARES = midpoints(256)
+SPECIAL_CASES: dict[str, Law] = {
+    "expon": ("gamma", 1.0),
+    "erlang": ("gamma",),
+    "chi2": ("gamma",),
+    "geom": ("nbinom", 1.0),
+    "bernoulli": ("binom", 1.0),
+}
 
 
 class Translation(Searching):
@@ -52,11 +59,27 @@ class Translation(Searching):
 
     @cached_property
     def _noise(self) -> Noise:
-        return Noise(_frozen(self.distribution))
+        if not _is_named(self.distribution):
+            return Noise(self.distribution)
+        name, *parameters = self.distribution
+        kind = getattr(stats, name, None)
+        if not isinstance(kind, stats.rv_continuous | stats.rv_discrete):
+            raise ValueError(f"scipy has no distribution called {name!r}")
+        return Noise(kind(**dict(parameters)))
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
         return bool(self._noise.discrete)
+
+    @property
+    def law(self) -> Law:  # type: ignore[override]
+        if not _is_named(self.distribution):
+            return (id(self.distribution),)
+        name, *given = self.distribution
+        shapes = [v / (1 + (name == "chi2")) for key, v in given if key not in ("loc", "scale")]
+        if (name, shapes) == ("t", [1]):
+            name, shapes = "cauchy", []
+        return (*SPECIAL_CASES.get(name, (name,)), *shapes, dict(given).get("scale", 1.0))
 
     def kernel(self, lib: Any, loc: Any) -> Kernel:
         noise = self._noise
@@ -214,6 +237,19 @@ class Translation(Searching):
         return None
 
 
+def Uniform(width: float | None = None) -> Translation:
+    """Uniform distributions on (loc, loc + width). With free ends they are refused."""
+    if width is None:
+        raise ValueError(
+            "mixtures of uniform distributions with free ends are not identifiable: U(0, 2) is "
+            "also ½U(0, 1) + ½U(1, 2), so no amount of data can settle the atoms. With a known "
+            "width they are: use Uniform(width=...)"
+        )
+    if not 0 < width < np.inf:
+        raise ValueError(f"the width must be positive and finite, not {width}")
+    return Translation(("uniform", ("scale", float(width))))
+
+
 def _order(rows: Rows) -> Array:
     return rows.x.argsort(kind="stable")
 
@@ -247,13 +283,3 @@ def _named(distribution: Any) -> Any:
     if any(np.ndim(value) for value in given.values()):
         return distribution
     return (kind.name, *((name, float(given[name])) for name in names if name in given))
-
-
-def _frozen(distribution: Any) -> Any:
-    if not _is_named(distribution):
-        return distribution
-    name, *parameters = distribution
-    kind = getattr(stats, name, None)
-    if not isinstance(kind, stats.rv_continuous | stats.rv_discrete):
-        raise ValueError(f"scipy has no distribution called {name!r}")
-    return kind(**dict(parameters))

@@ -6,7 +6,7 @@ lazy from scipy.optimize import linprog
 
 from ..data import Array
 from ..distances.atoms import corners, reach
-from ..families import Family, listed_atoms
+from ..families import Family, coordinates, listed_atoms
 
 POINTS = 512  # at which the cdfs are compared; more could only raise κ
 LEAST_KAPPA = 1e-6  # below it the second stage would wait for 10¹³ rows
@@ -44,7 +44,7 @@ def kappa(family: Family, cdfs: Array) -> float:
     ‖λ‖₁ ‖Q(G) − Q(G′)‖. One linear program an orthant finds the least ‖λ‖₁, and by duality no
     smaller factor holds.
     """
-    theta = family.coordinates(listed_atoms(family, "κ"))
+    theta = coordinates(family, listed_atoms(family, "κ"))
     gaps, worst = cdfs[1:] - cdfs[0], 1.0  # differences remove the constant
     both = np.hstack([gaps, -gaps])
     for inside in (reach(corners(theta), theta) <= 0).astype(float):

@@ -4,8 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +28,7 @@ class Part(NamedTuple):
 class Observed(NamedTuple):
     """The rows as one part takes them. Those it cannot take have a stand-in, and `mask` 0."""
 
+    family: Family
     rows: Rows
     mask: Array | None
 
@@ -39,7 +39,8 @@ class Observed(NamedTuple):
             stand_in = x[usable.argmax()] if usable.any() else inside(part.family)
             x = np.where(usable.reshape(-1, *[1] * (x.ndim - 1)), x, stand_in)
         own = replace(rows, x=x, known=part.known(rows.known))
-        return cls(own.reused() if "reused" in rows.memo else own, None if whole else usable)
+        own = own.reused() if "reused" in rows.memo else own
+        return cls(part.family, own, None if whole else usable)
 
     def masked(self, values: Any) -> Any:
         return values if self.mask is None else values * self.mask
@@ -50,11 +51,17 @@ class Composite(Searching, Restricted):
 
     families: tuple[Family, ...] = ()
 
+    first: ClassVar[int] = 0  # where the first part's parameters begin
+
     def __init__(self, *families: Family, **settings: Any) -> None:
         for family in families:
             if not isinstance(family, Family):
                 raise ValueError(f"each part must be a family, such as Normal(), not {family!r}")
         super().__init__(**{"families": families, **settings})
+
+    @property
+    def bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
+        return tuple(bound for family in self.families for bound in family.bounds)
 
     @property
     def scaled(self) -> bool:  # type: ignore[override]
@@ -76,6 +83,15 @@ class Composite(Searching, Restricted):
     def noiseless(self) -> bool:  # type: ignore[override]
         return all(part.fixed is None and part.family.noiseless for part in self._parts)
 
+    def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
+        return self._each("quantile", theta, known, u)
+
+    def spread(self, theta: Array, known: float) -> Array:
+        return self._each("spread", theta, known)
+
+    def centre(self, theta: Array, known: float) -> Array:
+        return self._each("centre", theta, known)
+
     def scorable(self, rows: Rows) -> Rows:
         for part in self._parts:
             if part.fixed is None and part.family.noiseless and not np.all(rows.known):
@@ -86,10 +102,13 @@ class Composite(Searching, Restricted):
     def blend(self, theta: Array, shares: Array) -> Array:
         return np.hstack([p.family.blend(theta[:, p.theta], shares) for p in self._parts])
 
+    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
+        resps = [resp] * len(self.families)
+        return self._part_sums(theta, rows, resps, lambda family, *given: family.sums(*given))
+
     def log_prior(self, theta: Array, counts: Array, constraint: Constraint) -> Array | float:
-        return sum(
-            (p.family.log_prior(theta[..., p.theta], counts, constraint) for p in self._parts), 0.0
-        )
+        each = (p.family.log_prior(theta[..., p.theta], counts, constraint) for p in self._parts)
+        return sum(each, 0.0)
 
     @cached_property
     def _brought(self) -> tuple[str | None, float | None]:
@@ -102,30 +121,25 @@ class Composite(Searching, Restricted):
 
     @cached_property
     def _parts(self) -> list[Part]:
-        sizes, widths, fixed = [self._first], [0], []
+        parts, field, column = [], self.first, 0
         for family in self.families:
             rows = self._example(family)
             theta = family.alone(rows, np.ones(rows.x.shape))
-            sizes.append(theta.shape[-1])
-            widths.append(1 + family.sums(theta[None], rows, np.ones((1, 1, 1))).shape[-1])
+            sums = family.sums(theta[None], rows, np.ones((1, 1, 1)))
+            in_theta = slice(field, field + theta.shape[-1])
+            in_sums = slice(column + 1, column + 1 + sums.shape[-1])
             brought = family.known and (family.known, family.default_known) == self._brought
-            fixed.append(None if brought else family.default_known)
-        spans = zip(pairwise(accumulate(sizes)), pairwise(accumulate(widths)), strict=True)
-        return [
-            Part(family, slice(*theta), slice(start + 1, stop), known)
-            for family, (theta, (start, stop)), known in zip(
-                self.families, spans, fixed, strict=True
-            )
-        ]
-
-    @property
-    def _first(self) -> int:
-        """Where the first part's parameters begin."""
-        return 0
+            parts.append(Part(family, in_theta, in_sums, None if brought else family.default_known))
+            field, column = in_theta.stop, in_sums.stop
+        return parts
 
     def _example(self, family: Family) -> Rows:
         shape = (1, self.columns or 1) if family.multivariate else 1
         return Rows.of(np.full(shape, inside(family)), family.default_known or 1.0)
+
+    @abstractmethod
+    def _each(self, method: str, theta: Array, known: Any, *values: Array) -> Array:
+        """The parts' answers from that method, put together."""
 
     @abstractmethod
     def _split(self, rows: Rows) -> list[Observed]:
@@ -134,12 +148,10 @@ class Composite(Searching, Restricted):
     def _observed(self, rows: Rows) -> list[Observed]:
         return remembered(rows, self, self._split)
 
-    def _part_sums(
-        self, theta: Array, seen: list[Observed], resps: list[Array], of: Statistics
-    ) -> Array:
+    def _part_sums(self, theta: Array, rows: Rows, resps: list[Array], of: Statistics) -> Array:
         """For each part, the count of the rows that it saw and then its statistics."""
         pieces = []
-        for part, own, resp in zip(self._parts, seen, resps, strict=True):
+        for part, own, resp in zip(self._parts, self._observed(rows), resps, strict=True):
             held = own.masked(resp)
             pieces.append(held.sum(axis=-1, keepdims=True))
             pieces.append(of(part.family, theta[..., part.theta], own.rows, held))
@@ -173,7 +185,3 @@ def impossible(family: Family, x: Any, known: Any) -> Any:
     if not family.discrete:
         return outside
     return outside | (x % 1 > 0 if type(x) is float else x > np.floor(x))
-
-
-def linear(family: Family, theta: Array, rows: Rows, resp: Array) -> Array:
-    return family.sums(theta, rows, resp)

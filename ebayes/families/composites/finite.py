@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from ...data import Array, Rows
-from ..abilities import Extensible, Listed, Searching
+from ..abilities import Coarse, Extensible, Listed, Searching, states
 from ..base import Constraint, Family, dimension, remembered
 
 MAX_CANDIDATES = 4096
@@ -18,7 +18,7 @@ def _inherited(name: str) -> Any:
     return property(attrgetter(f"family.{name}"))
 
 
-class Finite(Listed):
+class Finite(Listed, Coarse):
     """The atoms of `family` whose fields are listed, one value a candidate.
 
     >>> from ebayes import families
@@ -80,7 +80,6 @@ class Finite(Listed):
     scorable = _inherited("scorable")
     position = _inherited("position")
     atom = _inherited("atom")
-    coordinates = _inherited("coordinates")
     target = _inherited("target")
 
     def pack(self, **fields: Any) -> Array:
@@ -109,7 +108,7 @@ class Finite(Listed):
         return count if count <= self.states(rows) else self.family.max_order(rows)
 
     def states(self, rows: Rows) -> int:
-        return max(self.family.states(rows), 2 * self.family.max_order(rows))
+        return max(states(self.family, rows), 2 * self.family.max_order(rows))
 
     def alone(self, rows: Rows, spread: Array) -> Array:
         return self.candidates[self._scores(self.scorable(rows)).argmax(axis=0)]

@@ -12,12 +12,12 @@ import numpy as np
 from pydantic import model_validator
 
 from ...data import MAX_DIMENSION, MAX_ORDER, Array, Cdf, Rows
-from ..abilities import Vectors, View, searched
-from ..base import Atom, Constraint
-from .base import Composite, Observed, impossible, linear
+from ..abilities import Padded, Vectors, View, coordinates, searched, states
+from ..base import Atom, Constraint, wrong_fields
+from .base import Composite, Observed, impossible
 
 
-class Product(Composite, Vectors):
+class Product(Composite, Vectors, Padded):
     """Column i comes from the i-th family, whose fields get the suffix _i. NaN marks a missing one.
 
     >>> from ebayes import families
@@ -42,10 +42,6 @@ class Product(Composite, Vectors):
     def fields(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(f"{name}_{i}" for i, f in enumerate(self.families) for name in f.fields)
 
-    @property
-    def bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
-        return tuple(bound for family in self.families for bound in family.bounds)
-
     # The distribution
 
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
@@ -55,8 +51,7 @@ class Product(Composite, Vectors):
         return total
 
     def log_base(self, rows: Rows) -> Array | float:
-        columns = zip(self.families, self._observed(rows), strict=True)
-        return sum(seen.masked(family.log_base(seen.rows)) for family, seen in columns)
+        return sum(seen.masked(seen.family.log_base(seen.rows)) for seen in self._observed(rows))
 
     def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
         atoms = [
@@ -78,20 +73,11 @@ class Product(Composite, Vectors):
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         return self._each("cdf", theta, known, x).prod(axis=-1)
 
-    def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
-        return self._each("quantile", theta, known, u)
-
-    def spread(self, theta: Array, known: float) -> Array:
-        return self._each("spread", theta, known)
-
-    def centre(self, theta: Array, known: float) -> Array:
-        return self._each("centre", theta, known)
-
     def affinity(self, a: Array, b: Array, known: float) -> Array:
-        each = [
-            p.family.affinity(a[:, p.theta], b[:, p.theta], p.known(known)) for p in self._parts
-        ]
-        return np.prod(each, axis=0)
+        affinity = np.ones((len(a), len(b)))
+        for part in self._parts:
+            affinity *= part.family.affinity(a[:, part.theta], b[:, part.theta], part.known(known))
+        return affinity
 
     # Rows
 
@@ -118,8 +104,7 @@ class Product(Composite, Vectors):
         return rows
 
     def position(self, rows: Rows) -> Array:
-        columns = zip(self.families, self._observed(rows), strict=True)
-        places = np.column_stack([family.position(seen.rows) for family, seen in columns])
+        places = np.column_stack([seen.family.position(seen.rows) for seen in self._observed(rows)])
         return np.where(np.isnan(rows.x), np.nan, places)
 
     def views(self, rows: Rows) -> list[View]:
@@ -159,7 +144,7 @@ class Product(Composite, Vectors):
         return Atom(**fields)
 
     def coordinates(self, theta: Array) -> Array:
-        return np.hstack([p.family.coordinates(theta[:, p.theta]) for p in self._parts])
+        return np.hstack([coordinates(p.family, theta[:, p.theta]) for p in self._parts])
 
     def target(self, atom: Atom) -> Array:
         own = [Atom(**_of_column(vars(atom), i)) for i in range(self.columns)]
@@ -167,7 +152,7 @@ class Product(Composite, Vectors):
 
     def pack(self, **fields: Any) -> Array:
         if set(fields) != set(self.fields):
-            raise ValueError(f"Product atoms take {self.fields}, not {tuple(fields)}")
+            raise wrong_fields(self, fields)
         packed = [family.pack(**_of_column(fields, i)) for i, family in enumerate(self.families)]
         k = max(map(len, packed))
         if any(len(theta) not in (1, k) for theta in packed):
@@ -177,7 +162,7 @@ class Product(Composite, Vectors):
     def partial(self, **fields: Any) -> Array:
         own = [_of_column(fields, i) for i in range(self.columns)]
         if sum(map(len, own)) < len(fields):
-            raise ValueError(f"Product atoms take {self.fields}, not {tuple(fields)}")
+            raise wrong_fields(self, fields)
         return np.concatenate([f.partial(**v) for f, v in zip(self.families, own, strict=True)])
 
     def idle(self, theta: Array) -> Array:
@@ -186,26 +171,22 @@ class Product(Composite, Vectors):
 
     def max_order(self, rows: Rows) -> int:
         """Columns with few values identify more together than apart, for almost all atoms."""
-        columns = zip(self.families, self._observed(rows), strict=True)
-        states = sorted((family.states(seen.rows) for family, seen in columns), reverse=True)
+        each = sorted((states(own.family, own.rows) for own in self._observed(rows)), reverse=True)
         # Kruskal's condition, on three groups of columns (Allman, Matias and Rhodes, 2009).
         groups, k = [1, 1, 1], np.arange(1, MAX_ORDER + 1)
-        for count in states:
+        for count in each:
             groups[groups.index(min(groups))] = min(min(groups) * count, MAX_ORDER)
         enough = np.minimum(k[:, None], groups).sum(axis=1) >= 2 * k + 2
-        return int(max(states[0] // 2, k[enough].max(initial=1)))
+        return int(max(each[0] // 2, k[enough].max(initial=1)))
 
     # Fitting
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        columns = zip(self.families, self._observed(rows), spread.T, strict=True)
-        return np.hstack([family.alone(seen.rows, width) for family, seen, width in columns])
-
-    def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        return self._part_sums(theta, self._observed(rows), [resp] * self.columns, linear)
+        columns = zip(self._observed(rows), spread.T, strict=True)
+        return np.hstack([seen.family.alone(seen.rows, width) for seen, width in columns])
 
     def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
-        return self._part_sums(theta, self._observed(rows), [resp] * self.columns, searched)
+        return self._part_sums(theta, rows, [resp] * self.columns, searched)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
         floors = np.broadcast_to(constraint.floor, self.columns).tolist()
@@ -223,14 +204,12 @@ class Product(Composite, Vectors):
         columns = zip(self._parts, np.ascontiguousarray(rows.x.T), strict=True)
         return [Observed.of(part, rows, x, ~np.isnan(x)) for part, x in columns]
 
-    def _each(self, method: str, theta: Array, known: Any, *tables: Array) -> Array:
+    def _each(self, method: str, theta: Array, known: Any, *values: Array) -> Array:
         """Each part's answer for its own parameters and column, side by side."""
-        answers = [
-            getattr(p.family, method)(
-                theta[..., p.theta], *(t[:, i] for t in tables), p.known(known)
-            )
-            for i, p in enumerate(self._parts)
-        ]
+        answers = []
+        for i, part in enumerate(self._parts):
+            answer, columns = getattr(part.family, method), [table[:, i] for table in values]
+            answers.append(answer(theta[..., part.theta], *columns, part.known(known)))
         return np.stack(answers, axis=-1)
 
 

@@ -11,19 +11,21 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import model_validator
 
-from ...data import MAX_ORDER, Array, Rows
-from ..abilities import Kinds, Restricted, Vectors, View, faults, searched
-from ..base import Atom, Constraint, Family, Kernel, dimension, remembered
+from ...data import MAX_ORDER, Array, Rows, midpoints
+from ..abilities import Kinds, Padded, Restricted, Vectors, View, coordinates, faults, searched
+from ..base import Atom, Constraint, Family, Kernel, Law, dimension, remembered
+from ..multivariate_normal import MultivariateNormal
+from ..normal import Normal
 from ..numerics import swaps
-from .base import Composite, Observed, Part, impossible, inside, linear
-from .identifiability import refuse_overlap
+from .base import Composite, Observed, Part, impossible, inside
+from .finite import Finite
 from .product import Product
 
 NEVER = -1e200  # the log density outside a part's support
 POINTS = 64  # under each atom, for the affinity between atoms of different parts
 
 
-class Union(Composite, Vectors, Kinds):
+class Union(Composite, Vectors, Kinds, Padded):
     """Each atom belongs to one of the families, and its field `part` says to which.
 
     θ holds that index, then the atom as each family would fit it. So an atom can change family,
@@ -36,6 +38,7 @@ class Union(Composite, Vectors, Kinds):
     """
 
     fields: ClassVar = ("parts",)
+    first: ClassVar = 1
 
     @model_validator(mode="after")
     def _alike(self) -> Union:
@@ -44,7 +47,7 @@ class Union(Composite, Vectors, Kinds):
         if any(isinstance(family, Union) for family in self.families):
             raise ValueError("list all the families in one Union")
         for a, b in combinations(self.families, 2):
-            refuse_overlap(a, b)
+            _refuse_overlap(a, b)
             names = f"{type(a).__name__} and {type(b).__name__}"
             if a.multivariate != b.multivariate or len({a.columns, b.columns} - {None}) > 1:
                 raise ValueError(f"{names} must have the same columns")
@@ -56,10 +59,9 @@ class Union(Composite, Vectors, Kinds):
         return self
 
     def ability[A](self, kind: type[A]) -> A | None:
-        lacking = (
-            self._anywhere if kind is Restricted else kind is Vectors and not self.multivariate
-        )
-        return None if lacking else super().ability(kind)
+        if (kind is Restricted and self._anywhere) or (kind is Vectors and not self.multivariate):
+            return None
+        return super().ability(kind)
 
     @property
     def multivariate(self) -> bool:  # type: ignore[override]
@@ -76,8 +78,7 @@ class Union(Composite, Vectors, Kinds):
 
     @property
     def bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
-        own = (bound for family in self.families for bound in family.bounds)
-        return ((-1.0, float(len(self.families))), *own)
+        return ((-1.0, float(len(self.families))), *super().bounds)
 
     # The distribution
 
@@ -86,11 +87,8 @@ class Union(Composite, Vectors, Kinds):
             raise NotImplementedError("atoms differ in kind: use log_kernel")
         part = self._parts[int(parameters[0])]
         kernel, base = part.family.kernel(math, *parameters[part.theta]), self._base(part)
-        (low, high), restricted, fixed = (
-            part.family.support,
-            part.family.ability(Restricted),
-            part.fixed,
-        )
+        low, high = part.family.support
+        restricted, fixed = part.family.ability(Restricted), part.fixed
 
         def density(x: float, known: float) -> float:
             known = fixed or known
@@ -127,15 +125,6 @@ class Union(Composite, Vectors, Kinds):
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         return self._each("cdf", theta, known, x)
-
-    def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
-        return self._each("quantile", theta, known, u)
-
-    def spread(self, theta: Array, known: float) -> Array:
-        return self._each("spread", theta, known)
-
-    def centre(self, theta: Array, known: float) -> Array:
-        return self._each("centre", theta, known)
 
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         """Between parts, the mean of 2√(fg)/(f + g) at fixed points under each of the two."""
@@ -195,7 +184,7 @@ class Union(Composite, Vectors, Kinds):
 
     def coordinates(self, theta: Array) -> Array:
         own = [
-            part.family.coordinates(theta[:, part.theta]) * (theta[:, :1] == i)
+            coordinates(part.family, theta[:, part.theta]) * (theta[:, :1] == i)
             for i, part in enumerate(self._parts)
         ]
         return np.hstack([theta[:, :1], *own])
@@ -248,21 +237,18 @@ class Union(Composite, Vectors, Kinds):
         return np.hstack([np.zeros((len(theta), 1)), *own])
 
     def max_order(self, rows: Rows) -> int:
-        seen = zip(self.families, self._observed(rows), strict=True)
-        return min(sum(family.max_order(own.rows) for family, own in seen), MAX_ORDER)
+        return min(sum(own.family.max_order(own.rows) for own in self._observed(rows)), MAX_ORDER)
 
     # Fitting
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        seen = zip(self.families, self._observed(rows), strict=True)
-        own = [family.alone(each.rows, spread) for family, each in seen]
+        own = [seen.family.alone(seen.rows, spread) for seen in self._observed(rows)]
         fits = [np.diagonal(self._log_density(i, atoms, rows)) for i, atoms in enumerate(own)]
         return np.column_stack([np.argmax(fits, axis=0), *own])
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         """Each part's statistics, then no gain from any change of part."""
-        own = self._part_sums(theta, self._observed(rows), [resp] * len(self.families), linear)
-        return np.pad(own, ((0, 0), (0, 0), (0, len(self.families))))
+        return np.pad(super().sums(theta, rows, resp), ((0, 0), (0, 0), (0, len(self.families))))
 
     def search(self, theta: Array, rows: Rows, resp: Array) -> Array:
         """The same, with what each atom would gain as a member of each part."""
@@ -275,7 +261,7 @@ class Union(Composite, Vectors, Kinds):
             change = resp[at], total[at[0]], other[at] - now[at]
             gains[..., i][at] = swaps.gain(*change)
             resps[i][at] *= swaps.kept(*change)
-        own = self._part_sums(theta, self._observed(rows), resps, searched)
+        own = self._part_sums(theta, rows, resps, searched)
         return np.concatenate([own, gains], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
@@ -290,10 +276,6 @@ class Union(Composite, Vectors, Kinds):
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
         each = [p.family.freedom(theta[..., p.theta], counts, constraint) for p in self._parts]
         return np.choose(theta[..., 0].astype(int), each)
-
-    @property
-    def _first(self) -> int:
-        return 1
 
     @cached_property
     def _anywhere(self) -> bool:
@@ -323,9 +305,9 @@ class Union(Composite, Vectors, Kinds):
         return _counts(self.families[0], self.columns)
 
     def _log_density(self, i: int, atoms: Array, rows: Rows) -> Array:
-        seen, family = self._observed(rows)[i], self.families[i]
-        log = family.log_kernel(atoms, seen.rows) + remembered(seen.rows, family, family.log_base)
-        return log if seen.mask is None else np.where(seen.mask, log, NEVER)
+        family, own, mask = self._observed(rows)[i]
+        log = family.log_kernel(atoms, own) + remembered(own, family, family.log_base)
+        return log if mask is None else np.where(mask, log, NEVER)
 
     def _base(self, part: Part) -> Callable[[Any, float], float]:
         """A part's `log_base` for one row. Most are constants, and then cost nothing."""
@@ -340,7 +322,7 @@ class Union(Composite, Vectors, Kinds):
         return (lambda x, known: level) if len(probes) == 1 else base
 
     def _seen_from(self, a: Array, b: Array, known: float) -> Array:
-        strata = np.tile((np.arange(POINTS)[:, None] + 0.5) / POINTS, self.columns)
+        strata = np.tile(midpoints(POINTS)[:, None], self.columns)
         u = np.random.default_rng(0).permuted(strata, axis=0)
         x = self.quantile(a, u if self.multivariate else u[:, 0], known)
         rows, each = Rows.of(x.reshape(-1, *x.shape[2:]), known), np.arange(len(a))
@@ -370,3 +352,41 @@ def _counts(family: Family, d: int) -> list[bool]:
     """Which columns hold whole numbers."""
     product = family.ability(Product)
     return [part.discrete for part in product.families] if product else [family.discrete] * d
+
+
+def _refuse_overlap(a: Family, b: Family) -> None:
+    if _law(a)[0] == _law(b)[0] == "uniform":
+        raise ValueError(
+            "a union of uniform distributions is not identifiable: U(0, 2) is also "
+            "½U(0, 1) + ½U(1, 2), and any two widths have such a common multiple, or nearly"
+        )
+    if _overlap(a, b):
+        raise ValueError(
+            f"a union of {type(a).__name__} and {type(b).__name__} is not identifiable: some "
+            "distributions can belong to both, so no amount of data can say how their weight is "
+            "shared. Use the wider family alone"
+        )
+
+
+def _overlap(a: Family, b: Family) -> bool:
+    if isinstance(a, Finite) and isinstance(b, Finite) and a.family == b.family:
+        return bool(set(a.packed) & set(b.packed))
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Finite):
+            return _overlap(one.family, other)
+        if isinstance(one, Union):
+            return any(_overlap(part, other) for part in one.families)
+    if isinstance(a, Product) and isinstance(b, Product):
+        return all(map(_overlap, a.families, b.families, strict=True))
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Product):
+            return isinstance(other, MultivariateNormal) and all(
+                _overlap(part, Normal()) for part in one.families
+            )
+    return a == b or all(x == y for x, y in zip(_law(a), _law(b), strict=False))
+
+
+def _law(family: Family) -> Law:
+    """A subclass may have other distributions, so it inherits no constant law."""
+    declared = "law" in vars(type(family)) or isinstance(type(family).law, property)
+    return family.law if declared else (family,)
