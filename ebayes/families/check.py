@@ -1,6 +1,5 @@
 """Checks that any family can be run through: does it agree with itself, and can EM fit it?"""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def check_family(family: Family, known: float | None = None, **fields: Any) -> N
     if len(theta) < 2:
         raise ValueError("give two or more atoms")
     case, failures = Case(family, theta, float(known_or_default(family, known or None))), []
-    for rule, holds in RULES.items():
+    for rule, holds in (RULES if family.multivariate else ONE_COLUMN | RULES).items():
         try:
             with np.errstate(divide="raise", over="raise", invalid="raise"):
                 holds(case)
@@ -55,8 +54,6 @@ class Case:
         return Rows.of(np.concatenate(self.family.quantile(self.theta, u, self.known)), self.known)
 
     def quantiles(self) -> None:
-        if self.family.multivariate:
-            return
         u = np.linspace(0.013, 0.987, 40)
         for atom in self.theta:
             x = self.family.quantile(atom, u, self.known)
@@ -67,13 +64,10 @@ class Case:
                 _close(at, u, 1e-6)
 
     def ends(self) -> None:
-        if not self.family.multivariate:
-            _close(self.family.cdf(self.theta, np.array([-1e90, 1e90]), self.known), [0, 1], 1e-4)
+        _close(self.family.cdf(self.theta, np.array([-1e90, 1e90]), self.known), [0, 1], 1e-4)
 
     def density(self) -> None:
         family, known = self.family, self.known
-        if family.multivariate:
-            return
         for atom in self.theta:
             x = family.quantile(atom, np.linspace(0.053, 0.953, 19), known)
             half = 0.5 if family.discrete else 1e-5 * family.spread(atom, known)
@@ -152,10 +146,12 @@ class Case:
         return self.family.maximise(theta[None], resp.sum(axis=1)[None], sums, constraint)[0]
 
 
-RULES: dict[str, Callable[[Case], None]] = {
+ONE_COLUMN = {
     "quantile inverts cdf": Case.quantiles,
     "cdf runs from 0 to 1 over the whole line": Case.ends,
     "kernel plus log_base is the log density of cdf": Case.density,
+}
+RULES = {
     "each view's cdf is that of its values": Case.views,
     "kernel is the same on floats as on arrays": Case.one_row,
     "stacked atoms are scored as single ones": Case.stacks,

@@ -1,10 +1,9 @@
 """What an action costs."""
 
 from .base import Loss, Policy
-from .cost_matrix import CostMatrix
 from .custom import Custom
 from .estimation import AbsoluteError, Quantile, SquaredError
-from .finite import Threshold, ZeroOne
+from .finite import CostMatrix, Threshold, ZeroOne
 from .next_observation import NextObservation
 
 __all__ = [

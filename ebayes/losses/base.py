@@ -56,11 +56,8 @@ class Mixed(Policy):
 
 class Loss(Settings):
     averaged: ClassVar[bool] = True  # may Gₙ be an average of candidates?
-
-    @property
-    def together(self) -> int:
-        """How many unrelated atoms one policy can serve, each as if it were the only one."""
-        return 1
+    # How many unrelated atoms one policy can serve, each as if it were the only one.
+    together: ClassVar[int] = 1
 
     def bind(self, prior: Prior) -> Policy:
         return self.over(prior.atoms, prior.family.target)
@@ -75,9 +72,7 @@ class Targeted(Loss):
 
     target: str | Callable[[Any], Any] | None = None
 
-    @property
-    def together(self) -> int:
-        return 64
+    together: ClassVar = 64
 
     def values(self, thetas: Sequence[Any], default: Callable[[Any], Any], vectors: bool) -> Array:
         target = attrgetter(self.target) if isinstance(self.target, str) else self.target or default

@@ -40,7 +40,7 @@ class Custom(Loss):
         return self
 
     @property
-    def together(self) -> int:
+    def together(self) -> int:  # type: ignore[override]
         return 64 if self.bounds is None else 1
 
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
@@ -78,11 +78,14 @@ class Curves(Policy):
         node, size = np.empty(len(p), int), 40_000 // len(self.nodes)  # to stay in the cache
         for start in range(0, len(p), size):
             node[start : start + size] = p[start : start + size].dot(across).argmin(axis=1)
-        panels = np.stack(
-            [np.maximum(node - 1, 0) // 2, np.minimum(node // 2, len(self.centres) - 1)]
-        )
-        middle, slope, curve = (np.vecdot(part[panels], p) for part in self._parts)
-        t = np.clip(-slope / np.maximum(2 * curve, 1e-3 * np.abs(slope) + 1e-300), -1, 1)
+        before: Array = np.maximum(node - 1, 0) // 2
+        after: Array = np.minimum(node // 2, len(self.centres) - 1)
+        panels: Array = np.stack([before, after])
+        parts = self.middle, self.slope, self.curve
+        middle, slope, curve = (np.vecdot(part[panels], p) for part in parts)
+        least_bend: Array = 1e-3 * np.abs(slope) + 1e-300
+        bend: Array = np.maximum(2 * curve, least_bend)
+        t: Array = np.clip(-slope / bend, -1, 1)
         best = (middle + t * (slope + t * curve)).argmin(axis=0), np.arange(len(p))
         actions = (self.centres[panels] + t * self.halves[panels])[best]
         return actions.clip(self.nodes[0], self.nodes[-1])
@@ -113,19 +116,16 @@ class Curves(Policy):
     def through(self, mixing: Array) -> Policy:
         return Curves(self.nodes, self.values @ mixing)
 
-    @property
-    def _parts(self) -> tuple[Array, Array, Array]:
-        return self.middle, self.slope, self.curve
-
 
 def _tabulated(
     table: Callable[[Sequence[float]], Array], low: float, high: float, most: int
 ) -> tuple[Array, Array]:
     """Halve each panel whose parabola misses the loss at its quarters, the worst first."""
-    nodes = np.linspace(low, high, 2 * FIRST_PANELS + 1)
+    nodes: Array = np.linspace(low, high, 2 * FIRST_PANELS + 1)
     values = table(nodes.tolist())
-    usual = np.quantile(values - values.min(axis=0), 0.1, axis=0)  # a far bound's may be vast
-    misses = np.full(FIRST_PANELS, np.inf)
+    regrets: Array = values - values.min(axis=0)
+    usual: Array = np.quantile(regrets, 0.1, axis=0)  # a far bound's may be vast
+    misses: Array = np.full(FIRST_PANELS, np.inf)
     for _ in range(44):
         room = min(max(most, 4 * FIRST_PANELS), MOST_PANELS) - len(misses)
         worst = np.argsort(-misses, kind="stable")[: max(room, 0)]
@@ -136,12 +136,13 @@ def _tabulated(
         quarters = (nodes[at] + nodes[at + 1]) / 2
         found = table(quarters.tolist())
         guess = Curves(nodes, values).losses(quarters).T
-        least = values.min(axis=0)
-        scale = np.abs(found - least) + usual + np.abs(least)
-        missed = (np.abs(found - guess) / (scale + 1e-300)).max(axis=1)
+        least: Array = values.min(axis=0)
+        scale: Array = np.abs(found - least) + usual + np.abs(least)
+        errors: Array = np.abs(found - guess) / (scale + 1e-300)
         # An action that is worse at every θ than some other is at its worst will never be taken.
         idle = (found - least).min(axis=1) > 2 * (values - least).max(axis=1).min()
-        missed = (missed * np.where(idle, 1e-5 * (len(misses) < 256), 1)).reshape(2, -1).max(axis=0)
+        weight: Array = np.where(idle, 1e-5 * (len(misses) < 256), 1)
+        missed: Array = (errors.max(axis=1) * weight).reshape(2, -1).max(axis=0)
         misses[panels] = missed
         misses = np.insert(misses, panels, missed)
         nodes, values = np.insert(nodes, at + 1, quarters), np.insert(values, at + 1, found, axis=0)

@@ -68,17 +68,18 @@ class PosteriorMean(Policy):
 class PosteriorQuantile(Policy):
     def __init__(self, values: Array, under: float, over: float) -> None:
         self.values, self.under, self.over = values, under, over
+        self.q = under / (under + over)
         self.order = np.argsort(values, kind="stable")
         self.ranked = list(zip(self.order.tolist(), values[self.order].tolist(), strict=True))
 
     def choose(self, posterior: Array) -> Array:
         mass = posterior[self.order].cumsum(axis=0)
-        below = (mass[:-1] < mass[-1] * self.under / (self.under + self.over)).sum(axis=0)
+        below = (mass[:-1] < mass[-1] * self.q).sum(axis=0)
         return self.values[self.order[below]]
 
     def choose_one(self, odds: list[float]) -> Any:
         total = sum(odds)
-        short = total * self.under / (self.under + self.over)
+        short = total * self.q
         for i, value in self.ranked:
             short -= odds[i]
             if short < 1e-9 * total:

@@ -56,7 +56,7 @@ class PredictiveQuantile(Policy):
         self.levels = self.cdf if cdf is None else cdf
 
     def choose(self, posterior: Array) -> Array:
-        q = self.inner.under / (self.inner.under + self.inner.over)
+        q = self.inner.q
         p, last = posterior.T, len(self.values) - 1
         low, high = np.full(len(p), -1), np.full(len(p), last)
         for _ in range((last + 1).bit_length()):
@@ -71,7 +71,7 @@ class PredictiveQuantile(Policy):
         return self.values[low] + t * (self.values[high] - self.values[low])
 
     def choose_one(self, odds: list[float]) -> Any:
-        q = sum(odds) * self.inner.under / (self.inner.under + self.inner.over)
+        q = sum(odds) * self.inner.q
         levels = self.levels.dot(odds)
         if self.smooth:
             return float(np.interp(q, levels, self.values))

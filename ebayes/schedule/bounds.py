@@ -1,6 +1,7 @@
 """N(c, d): a count past which P[‖Hₙ − F‖ > c] < d, whatever F is."""
 
 import math
+from bisect import bisect_left
 from functools import lru_cache
 
 from scipy import special
@@ -28,10 +29,7 @@ def massey(c: float, d: float) -> int:
         low, high, reach = max(low - reach, 0), low, 2 * reach
     while not enough(high):
         low, high, reach = high, high + reach, 2 * reach
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
-    return low
+    return low + bisect_left(range(low + 1, high), True, key=enough)
 
 
 def devroye(c: float, log_d: float, dimension: int, forever: bool = False) -> int:

@@ -183,11 +183,8 @@ class Union(Composite, Vectors, Kinds, Padded):
         return Atom(part=int(theta[0]), **vars(part.family.atom(theta[part.theta])))
 
     def coordinates(self, theta: Array) -> Array:
-        own = [
-            coordinates(part.family, theta[:, part.theta]) * (theta[:, :1] == i)
-            for i, part in enumerate(self._parts)
-        ]
-        return np.hstack([theta[:, :1], *own])
+        own = [coordinates(p.family, theta[:, p.theta]) for p in self._parts]
+        return np.hstack([theta[:, :1], _own_only(theta, own)])
 
     def target(self, atom: Atom) -> Any:
         return self.families[atom.part].target(atom)
@@ -230,11 +227,8 @@ class Union(Composite, Vectors, Kinds, Padded):
         return np.hstack([theta[shares.argmax(axis=1), :1], super().blend(theta, shares)])
 
     def leeway(self, theta: Array, known: float) -> Array:
-        own = [
-            p.family.leeway(theta[:, p.theta], p.known(known)) * (theta[:, :1] == i)
-            for i, p in enumerate(self._parts)
-        ]
-        return np.hstack([np.zeros((len(theta), 1)), *own])
+        own = [p.family.leeway(theta[:, p.theta], p.known(known)) for p in self._parts]
+        return np.hstack([np.zeros((len(theta), 1)), _own_only(theta, own)])
 
     def max_order(self, rows: Rows) -> int:
         return min(sum(own.family.max_order(own.rows) for own in self._observed(rows)), MAX_ORDER)
@@ -346,6 +340,11 @@ class Union(Composite, Vectors, Kinds, Padded):
                 out[own] = values
         assert out is not None
         return out.reshape(theta.shape[:-1] + out.shape[1:])
+
+
+def _own_only(theta: Array, each: list[Array]) -> Array:
+    """The parts' columns side by side, with 0 in those of the parts that an atom is not of."""
+    return np.hstack([values * (theta[:, :1] == i) for i, values in enumerate(each)])
 
 
 def _counts(family: Family, d: int) -> list[bool]:

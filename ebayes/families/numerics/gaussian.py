@@ -176,9 +176,8 @@ def _gaps(mean: Array, cov: Array, rows: Rows) -> Iterator[tuple[slice, Any, Arr
             if columns is None:
                 yield atoms, index, gap, None, 0.0
                 continue
-            block = precision[atoms].reshape(-1, d * d)[
-                :, columns[..., None] * d + columns[:, None]
-            ]
+            cells = columns[..., None] * d + columns[:, None]
+            block = precision[atoms].reshape(-1, d * d)[:, cells]
             conditional = np.linalg.inv(block)[:, pattern]
             unseen, row = columns[pattern], np.arange(len(pattern))[:, None]
             gap[:, unseen, row] = 0

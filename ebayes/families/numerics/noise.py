@@ -40,9 +40,8 @@ class Noise:
         with np.errstate(all="ignore"):
             starts, table = self._whole_pieces() if self.discrete else self._pieces()
         self._close(starts, table)
-        self.heavy = (
-            self.cdf(self.median + 50 * self.spread * np.array([-1, 1])) @ [1, -1] > 1e-4 - 1
-        )
+        far = self.median + 50 * self.spread * np.array([-1, 1])
+        self.heavy = self.cdf(far) @ [1, -1] > 1e-4 - 1
         self.bounded = np.isfinite([self.low, self.high]).any()
 
     def cdf(self, z: Array) -> Array:
@@ -132,7 +131,5 @@ class Noise:
         table = np.vstack([ends[0], table, ends[1]])
         self._polynomial = PPoly(table.T, knots)
         self._derivative = self._polynomial.derivative()
-        self._edges, self._rows = (
-            knots[1:-1].tolist(),
-            np.column_stack([knots[:-1], table]).tolist(),
-        )
+        self._edges = knots[1:-1].tolist()
+        self._rows = np.column_stack([knots[:-1], table]).tolist()
