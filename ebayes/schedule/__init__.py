@@ -77,19 +77,7 @@ class Schedule(Settings):
         """
         return cls(kappa=kappa_of(family, known), almost_sure=almost_sure, bound=bound)
 
-    @staticmethod
-    def witness(
-        family: Family, j: int, *, tries: int = 1000, seed: int = 0, **box: tuple[float, float]
-    ) -> Witness:
-        """An upper bound on the paper's own δⱼ, with the pair of priors that shows it.
-
-        Bⱼ is a box: give each of the family's fields its (low, high).
-
-        >>> from ebayes import families
-        >>> Schedule.witness(families.NormalMeans(), 3, mean=(-3, 3)).delta_at_most < 2.9e-4
-        True
-        """
-        return search(family, j, box, tries, seed)
+    witness = staticmethod(search)
 
     @property
     def guarantee(self) -> str:

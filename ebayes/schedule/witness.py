@@ -4,7 +4,7 @@ Any such pair bounds Yakowitz's δⱼ from above. No search can bound it from be
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -41,15 +41,23 @@ class Pair(NamedTuple):
 
 
 def search(
-    family: Family, j: int, box: Mapping[str, tuple[float, float]], tries: int, seed: int
+    family: Family, j: int, *, tries: int = 1000, seed: int = 0, **box: tuple[float, float]
 ) -> Witness:
+    """An upper bound on the paper's own δⱼ, with the pair of priors that shows it.
+
+    Bⱼ is a box: give each of the family's fields its (low, high).
+
+    >>> from ebayes import Schedule, families
+    >>> Schedule.witness(families.NormalMeans(), 3, mean=(-3, 3)).delta_at_most < 2.9e-4
+    True
+    """
     if family.multivariate or family.ability(Listed):
         raise ValueError("the search needs rows of one column, and parameters that move freely")
     if j < 1:
         raise ValueError(f"stages start at 1, not {j}")
     low, high = (family.pack(**{name: ends[i] for name, ends in box.items()})[0] for i in (0, 1))
     if np.any(low > high):
-        raise ValueError(f"each range must run from low to high, not {dict(box)}")
+        raise ValueError(f"each range must run from low to high, not {box}")
     starts = [found for theta in _lines(low, high, j) if (found := _weighted(family, theta, j))]
     if not starts:
         raise ValueError(f"the set is too small to hold two atoms 1/{j} apart: any δ serves")
