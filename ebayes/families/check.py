@@ -1,5 +1,6 @@
 """Checks that any family can be run through: does it agree with itself, and can EM fit it?"""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -146,12 +147,12 @@ class Case:
         return self.family.maximise(theta[None], resp.sum(axis=1)[None], sums, constraint)[0]
 
 
-ONE_COLUMN = {
+ONE_COLUMN: dict[str, Callable[[Case], None]] = {
     "quantile inverts cdf": Case.quantiles,
     "cdf runs from 0 to 1 over the whole line": Case.ends,
     "kernel plus log_base is the log density of cdf": Case.density,
 }
-RULES = {
+RULES: dict[str, Callable[[Case], None]] = {
     "each view's cdf is that of its values": Case.views,
     "kernel is the same on floats as on arrays": Case.one_row,
     "stacked atoms are scored as single ones": Case.stacks,
