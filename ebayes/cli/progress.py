@@ -8,6 +8,7 @@ made again, without any row counting twice.
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -64,7 +65,7 @@ class Tally:
 
     def place(self, name: str, output: Mark | None) -> Place:
         head, digest = self.head.hexdigest(), self.digest.hexdigest()
-        first = {"head_rows": min(self.rows, HEAD), "head": head}
+        first: dict[str, Any] = {"head_rows": min(self.rows, HEAD), "head": head}
         return Place(name=name, rows=self.rows, sha256=digest, output=output, **first)
 
 

@@ -44,7 +44,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: slice | Array) -> Self:
+    def __getitem__(self, index: Any) -> Self:
         listed = type(index) is np.ndarray and index.dtype != bool  # `take` is then the quicker
         fields = self.fields
         for name, values in fields.items():
@@ -140,7 +140,7 @@ def quantiles(values: Array, w: Array, u: Any) -> Array:
     """The least values with these shares of the weight at or below them."""
     order = np.argsort(values, kind="stable")
     mass = np.cumsum(w[order])
-    return values[order[np.searchsorted(mass, np.multiply(u, mass[-1]))]]
+    return values[order[mass.searchsorted(np.asarray(u) * mass[-1])]]
 
 
 def mid_ranks(values: Array, w: Array) -> Array:

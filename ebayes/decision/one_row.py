@@ -166,7 +166,8 @@ def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> A
     """
     points = grid, (grid[1:] + grid[:-1]) / 2
     log, middle = (np.log(row_prior.posterior(Rows.of(x, known)).probabilities) for x in points)
-    reach = 2 * np.maximum(np.abs(log[:, 1:] - middle), np.abs(log[:, :-1] - middle)) + 1e-8
+    above, below = np.abs(log[:, 1:] - middle), np.abs(log[:, :-1] - middle)
+    reach = 2 * np.maximum(above, below) + 1e-8
     least, most = np.exp(middle - reach), np.exp(np.minimum(middle + reach, 0))
     codes = policy.choose(np.exp(middle))
     for code in np.unique(codes).tolist():

@@ -65,7 +65,7 @@ class Cauchy(LocationScale):
         return np.stack([precise.sum(axis=-1), pull.sum(axis=-1), squares], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        shift = sums[..., 1] / np.maximum(sums[..., 0], TINY**3) * ~constraint.holds(0)
+        shift = sums[..., 1] / sums[..., 0].clip(TINY**3) * ~constraint.holds(0)
         squares, held = np.maximum(sums[..., 2] - shift * sums[..., 1], 0), self._held(constraint)
         v = fit_variances(squares, counts, theta[..., 1] ** 2, held.c, held.shrink, held.floor)
         return np.stack([theta[..., 0] + shift, np.sqrt(v)], axis=-1)

@@ -154,7 +154,7 @@ class EllipticalTranslation(Vectors):
         return np.concatenate([pull, resp.sum(axis=-1, keepdims=True)], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        precision: Array = np.maximum(sums[..., -1:], TINY**3)
+        precision: Array = sums[..., -1:].clip(TINY**3)
         return theta + sums[..., :-1] / precision
 
     def log_prior(self, theta: Array, counts: Array, constraint: Constraint) -> Array | float:

@@ -93,8 +93,8 @@ class NegativeBinomial(Family):
         curve, t = slope[..., 1:] * POWERS[1:], np.zeros(counts.shape)
         for _ in range(2):
             powers = t[..., None] ** POWERS
-            bend = np.minimum(np.vecdot(curve, powers[..., :-1]), -TINY)
-            t = (t - np.vecdot(slope, powers) / bend).clip(-1, 1)
+            first, second = np.vecdot(slope, powers), np.vecdot(curve, powers[..., :-1])
+            t = (t - first / second.clip(max=-TINY)).clip(-1, 1)
         return np.concatenate([mean, SIZES[best] * np.exp(STEP * t[..., None])], axis=-1)
 
 

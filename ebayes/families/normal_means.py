@@ -66,4 +66,4 @@ class NormalMeans(Family):
         return np.stack([pull, precise.sum(axis=-1)], axis=-1)
 
     def maximise(self, theta: Array, counts: Array, sums: Array, constraint: Constraint) -> Array:
-        return theta + sums[..., :1] / np.maximum(sums[..., 1:], TINY**3)
+        return theta + sums[..., :1] / sums[..., 1:].clip(TINY**3)

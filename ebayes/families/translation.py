@@ -188,7 +188,7 @@ class Translation(Searching):
         extra, chosen = np.zeros(loc.shape), loc.copy()
         extra[fits, atoms] = gains.max(axis=1) - gains[:, 0]
         chosen[fits, atoms] = to[np.arange(len(to)), gains.argmax(axis=1)]
-        moves = (np.arange(loc.shape[1]) == extra.argmax(axis=1)[:, None]) & (extra > 1e-9)
+        moves = (np.arange(loc.shape[1]) == extra.argmax(axis=1, keepdims=True)) & (extra > 1e-9)
         return np.where(moves, chosen, loc)
 
     def _touching(self, loc: Array, rows: Rows, counts: Array) -> Array:

@@ -180,7 +180,7 @@ class Stream:
                     self._monitor, taken, fresh = self._watching(learnt[start:end])
                     end = start + taken
                 if act:
-                    stop = end if kept is None else kept[end - 1] + 1
+                    stop = end if kept is None else int(kept[end - 1]) + 1
                     decisions.append(self._model.rule.assess(rows[decided:stop], expected))
                     decided = stop
                 self._hold(learnt[start:end])
@@ -246,7 +246,7 @@ class Stream:
 
     def _start(self, model: Model, held: Rows | None = None) -> None:
         """Go on from this model, with a new buffer."""
-        usual = model.reader.family and model.reader.family.default_known
+        usual = family.default_known if (family := model.reader.family) else None
         self._model, self._buffer, self._seen = model, Buffer(usual, (held,) if held else ()), 0
         self._size = BATCH if model.summary is None else model.summary.batch_size
         self._safe = -1.0

@@ -40,18 +40,7 @@ class Policy(ABC):
 
     def through(self, mixing: Array) -> Policy:
         """The policy for other values of θ, each a mixture (a column of `mixing`) of these."""
-        return Mixed(self, mixing)
-
-
-class Mixed(Policy):
-    def __init__(self, inner: Policy, mixing: Array) -> None:
-        self.inner, self.mixing = inner, mixing
-
-    def choose(self, posterior: Array) -> Array:
-        return self.inner.choose(self.mixing @ posterior)
-
-    def losses(self, codes: Array) -> Array:
-        return self.mixing.T @ self.inner.losses(codes)
+        raise NotImplementedError(f"{type(self).__name__} cannot serve a next observation")
 
 
 class Loss(Settings):

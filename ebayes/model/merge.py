@@ -47,7 +47,7 @@ def _common_reader(readers: Sequence[Reader]) -> Reader:
     columns = tuple(dict.fromkeys(name for reader in settled for name in reader.columns or ()))
     dimension = len(columns) or settled[0].dimension
     for reader in settled:
-        grows = reader.columns is not None and families[0].ability(Extensible)
+        grows = reader.columns is not None and bool(families[0].ability(Extensible))
         if reader.dimension != dimension and not grows:
             shown = [reader.columns or reader.dimension for reader in settled]
             raise ValueError(f"learners of different columns cannot merge: {shown}")

@@ -36,8 +36,9 @@ def hue(code: int) -> str:
     return PALETTE[code % len(PALETTE)]
 
 
-def tint(colour: str, strength: float = 0.14) -> tuple[float, ...]:
-    return tuple(1 - strength * (1 - part) for part in to_rgb(colour))
+def tint(colour: str, strength: float = 0.14) -> tuple[float, float, float]:
+    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(colour))
+    return red, green, blue
 
 
 def prepared(ax: Axes | None, title: str) -> Axes:

@@ -51,7 +51,7 @@ def search(
     >>> Schedule.witness(families.NormalMeans(), 3, mean=(-3, 3)).delta_at_most < 2.9e-4
     True
     """
-    if family.multivariate or family.ability(Listed):
+    if family.multivariate or family.ability(Listed) is not None:
         raise ValueError("the search needs rows of one column, and parameters that move freely")
     if j < 1:
         raise ValueError(f"stages start at 1, not {j}")

@@ -7,7 +7,7 @@ from ..drift import Monitor
 from ..families import Family
 from ..model import Model, Options
 from ..regret import Ledger
-from .values import Given, StateError, described, rebuilt, same_but_for_code
+from .values import Given, StateError, described, rebuilt, require_known, same_but_for_code
 
 
 class State(NamedTuple):
@@ -31,14 +31,17 @@ def described_state(state: State) -> dict[str, Any]:
 
 
 def restored_state(saved: dict[str, Any], own: dict[str, Any]) -> State:
+    require_known(saved, ["family", *State._fields])
     options = restored_options(saved["options"], own)
     given = _given(options, options.family or rebuilt(saved["family"], "family"))
-    learnt = {name: value for name, value in saved.items() if name not in ("options", "family")}
-    return State(options, **{name: rebuilt(value, given=given) for name, value in learnt.items()})
+    model = rebuilt(saved["model"], given=given)
+    rest = {name: rebuilt(saved[name], given=given) for name in State._fields[2:] if name in saved}
+    return State(options, model, **rest)
 
 
 def restored_options(saved: dict[str, Any], own: dict[str, Any]) -> Options:
     """What the user passes again must be what was saved; only the loss may be another."""
+    require_known(saved, Options.model_fields)
     own = {name: value for name, value in own.items() if value is not None}
     for name, value in own.items():
         fixed = name != "loss" and saved.get(name) is not None

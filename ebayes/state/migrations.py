@@ -33,8 +33,8 @@ def from_1(format: str, state: Json, note: Any) -> tuple[Json, Any]:
         job = note["job"] or {}
         for place in *note["files"], *(job[name] for name in ("start", "done") if job):
             place["head_rows"] = min(place["rows"], 100)
-    convert = {Format.KEYED: _keyed_1, Format.ESTIMATOR: _estimator_1}.get(format, _learner_1)
-    return convert(state), note
+    forms = {Format.LEARNER: _learner_1, Format.KEYED: _keyed_1, Format.ESTIMATOR: _estimator_1}
+    return forms[Format(format)](state), note
 
 
 MIGRATIONS = (from_1,)

@@ -3,7 +3,7 @@
 import base64
 import math
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any
@@ -78,7 +78,7 @@ def _rebuilt(description: Any, name: str, given: Given) -> Any:
                 f"pass it again, as {name}=..."
             )
         case {"kind": tag, **rest}:
-            return _built(tag, {key: rebuilt(item, name, given) for key, item in rest.items()})
+            return _built(tag, {str(key): rebuilt(item, name, given) for key, item in rest.items()})
         case {"given": key}:
             return given[key]
     ((form, content),) = description.items()
@@ -94,6 +94,12 @@ def same_but_for_code(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
+def require_known(names: Iterable[str], known: Container[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise StateError(f"the state is from a newer release: this ebayes has no {name!r}")
+
+
 def _fields(value: Any) -> dict[str, Any]:
     match value:
         case Rows() | Monitor():  # so that how the stream was cut leaves no trace
@@ -102,13 +108,12 @@ def _fields(value: Any) -> dict[str, Any]:
             value = value._replace(judges=())
         case Step() if value.prior == value.best:
             value = replace(value, prior=None)  # type: ignore[arg-type]
-    return {name: getattr(value, name) for name in _names(type(value))}
+    return {name: getattr(value, name) for name in _names(value.__class__)}
 
 
 def _built(tag: str, values: dict[str, Any]) -> Any:
     kind: Any = KINDS.get(tag)
-    if unknown := values.keys() - _names(kind) if kind else {tag}:
-        raise StateError(f"the state is from a newer release: this ebayes has no {min(unknown)!r}")
+    require_known([*values] if kind else [tag], _names(kind) if kind else KINDS)
     if kind is Step:
         values["prior"] = values["prior"] or values["best"]
     return kind.model_validate(values) if issubclass(kind, Settings) else kind(**values)

@@ -85,7 +85,8 @@ class Panel:
         seen: Array = y.sum(axis=0) > 0
         y, counts = y[:, seen], y.sum(axis=0)[seen]
         cov, sphere = within_classes(z, y, u)
-        record, weights, level = deque(maxlen=REMEMBERED), weighting.START, weighting.LEVEL
+        record: Record = deque(maxlen=REMEMBERED)
+        weights, level = weighting.START, weighting.LEVEL
         if last is not None:
             record, weights, level = last.record, last.terms.weights, last._level
         if record:

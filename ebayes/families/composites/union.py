@@ -376,7 +376,7 @@ def _overlap(a: Family, b: Family) -> bool:
         if isinstance(one, Union):
             return any(_overlap(part, other) for part in one.families)
     if isinstance(a, Product) and isinstance(b, Product):
-        return all(map(_overlap, a.families, b.families, strict=True))
+        return all(map(_overlap, a.families, b.families, strict=False))
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Product):
             return isinstance(other, MultivariateNormal) and all(

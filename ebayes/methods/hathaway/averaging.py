@@ -15,7 +15,7 @@ LEAST_SHARE = 0.02  # of the leader's; a candidate with less drops out
 def averaged(members: Sequence[Member], scores: Array) -> Member:
     """The members' atoms together, weighted by exp(score)."""
     shares = np.exp(scores - scores.max())
-    kept = np.flatnonzero(shares >= LEAST_SHARE)
+    kept = [s for s, share in enumerate(shares) if share >= LEAST_SHARE]
     weights = np.concatenate([shares[s] * members[s][0] for s in kept])
     return weights / weights.sum(), np.vstack([members[s][1] for s in kept])
 
