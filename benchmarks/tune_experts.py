@@ -4,7 +4,7 @@ python benchmarks/tune_experts.py [EXPERT,... ...] [--labels few|all] [--seeds N
 
 An expert is dropped by silencing it and sharing its starting weight among the rest. A figure is the
 cost without it as a share of the cost with it: the geometric mean over the real streams of
-`few_labels.py`, with its standard error over the draws of the labels.
+`few_labels.py` and two more, with its standard error over the draws of the labels.
 """
 
 import argparse
@@ -12,13 +12,19 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 
+import few_labels
 import numpy as np
-from few_labels import HELD_OUT, STREAMS
+from few_labels import HELD_OUT, from_r, plain
 from threadpoolctl import threadpool_limits
 
 import ebayes as eb
 from ebayes.estimators.classifier import weighting
 
+# In these the rare class overlaps the common one, so that the classes' shares matter.
+STREAMS = few_labels.STREAMS | {
+    "default": (lambda: from_r("ISLR", "Default", "default"), plain, 0.02),
+    "attrition": (lambda: from_r("modeldata", "attrition", "Attrition"), plain, 0.1),
+}
 START, TEMPERED = weighting.START.copy(), weighting.tempered
 
 

@@ -241,6 +241,12 @@ def test_a_sorted_stream_never_outruns_the_detector(seed, sign):
     assert np.diff([0, *alarms, len(x)]).max() <= 256
 
 
+@pytest.mark.parametrize("half_period", [32, 40, 48])
+def test_a_quick_cycle_is_no_climb(half_period):
+    x = np.random.default_rng(0).normal(9 * (np.arange(4000) // half_period % 2))
+    assert not learnt(x).changes
+
+
 def test_a_run_is_judged_at_its_exact_chance():
     """Of the orders of 64 distinct rows, this share has its halves apart, one way or the other."""
     assert np.exp(-APART) == pytest.approx(2 * stats.hypergeom(2 * RUN, RUN, RUN).pmf(RUN))

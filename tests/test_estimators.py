@@ -97,6 +97,18 @@ def test_unlabelled_rows_move_the_boundary(family):
     assert (model.predict_many(X) != group).mean() < 0.035
 
 
+def test_a_rare_class_that_overlaps_a_common_one_keeps_its_odds():
+    """A tenth of the rows, 2 sd from the rest. The Bayes rule errs on 7%, and even odds on 16%."""
+    errors, shares = [], []
+    for rng in map(np.random.default_rng, range(4)):
+        y = rng.random(3000) < 0.1
+        X, model = rng.normal(2 * y)[:, None], eb.MixtureClassifier()
+        model.learn_many(X[:300], y[:300])
+        errors.append((model.predict_many(X[300:]) != y[300:]).mean())
+        shares.append(model.predict_proba_many(X[300:])[:, model.classes.index(True)].mean())
+    assert np.mean(errors) < 0.09 and np.mean(shares) == pytest.approx(0.1, abs=0.04)
+
+
 def test_the_action_has_the_least_expected_cost():
     X, y = corners(400)
     model = eb.MixtureClassifier(REFER)

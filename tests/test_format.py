@@ -31,6 +31,7 @@ EDITS = {
     r"(?m)^WINDOW = 1024": "WINDOW = 2048",
     r"(?m)^MOST_ROWS = 128": "MOST_ROWS = 12",
     r"(?m)^REMEMBERED = 512": "REMEMBERED = 100",
+    r"(?m)^    known: .* = 1.0  # the se.*": "\\g<0>\n    features: Array | None = None",
     r"(?m)^HEAD = 100": "HEAD = 70",
 }
 LATER = """
@@ -45,7 +46,8 @@ for path in FILES:
     model, rows, record = released(path)
     if not isinstance(model, eb.Keyed):  # whose keys may have grown up
         np.testing.assert_allclose(facts(model), record["facts"], rtol=1e-9)
-    assert np.isfinite(np.array(go_on(model, rows), float)).all()
+    answers = np.array(go_on(model, rows), float)
+    assert np.abs(answers - record["answers"]).mean() <= 0.1 * record["answers"].std(), path
     assert course(model)[1] == record["course"][1], path
 os.chdir(shutil.copytree(RELEASES[0] / "command", "command"))
 assert command("plain") == 0 and eb.Learner.load("plain.json").n == 240
@@ -119,6 +121,8 @@ def test_a_further_format_extends_the_chain(monkeypatch):
         lambda state: state["options"].update(new_option=1),
         lambda state: state["model"].update(new_field=1),
         lambda state: state.update(new_part=1),
+        lambda state: state["options"]["schedule"].update(bound="new"),
+        lambda state: state["model"].update(since={"new_form": 1}),
     ],
 )
 def test_what_a_newer_release_added_is_not_called_damage(change):
@@ -137,9 +141,22 @@ def test_what_a_newer_release_added_is_not_called_damage(change):
         lambda state: state["options"]["schedule"].update(ratio=-1),
     ],
 )
-def test_a_malformed_state_is_called_damaged(change):
-    with pytest.raises(eb.StateError, match="damaged"):
+def test_a_state_that_cannot_be_read_gets_a_state_error(change):
+    with pytest.raises(eb.StateError):
         eb.Learner.from_bytes(rewritten(young().to_bytes(), change))
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (eb.Keyed(), lambda state: state.update(new_part=1)),
+        (eb.MixtureClusterer(), lambda state: state.update(new_part=1)),
+        (eb.MixtureClusterer(), lambda state: state["arguments"].update(new_option=None)),
+    ],
+)
+def test_the_other_kinds_of_file_know_a_newer_release_too(model, change):
+    with pytest.raises(eb.StateError, match="newer release"):
+        model.from_bytes(rewritten(model.to_bytes(), change))
 
 
 def test_keys_that_started_from_the_shared_prior_open_with_the_users_family():

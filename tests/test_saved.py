@@ -43,7 +43,7 @@ def assert_goes_on(path):
     same = np.cumsum(rows.get("w", np.ones(NEXT))) <= stepped - n
     if isinstance(model, eb.Keyed):  # each key has steps of its own
         same[20:] = False
-    if getattr(model, "_by_panel", False):  # two of the release's experts are gone
+    if getattr(model, "_by_panel", False):  # one of the release's experts is gone
         same[:] = False
     np.testing.assert_allclose(found[same], expected[same], rtol=1e-7, atol=1e-9)
     assert np.abs(found - expected).mean() <= 0.1 * expected.std()

@@ -77,7 +77,7 @@ class Featured(Rows):
 
 @pytest.mark.parametrize("shape", [(), (3,)], ids=["line", "vectors"])
 def test_a_new_field_stays_with_its_row(shape):
-    """Through indexing, joining, thinning, fading and merging."""
+    """Through indexing, joining, thinning, fading, merging and packing."""
     x = np.random.default_rng(0).normal(size=(3000, *shape))
     first = x.reshape(len(x), -1)[:, :1]
     rows = Featured(x, w=np.ones(len(x)), features=first * [1, 2])
@@ -85,6 +85,8 @@ def test_a_new_field_stays_with_its_row(shape):
     kept = halves[0].faded(0.5, 0).merge(halves[1:], None, 0, 500).points()
     assert len(kept) == 500
     np.testing.assert_array_equal(kept.features, kept.columns[:, :1] * [1, 2])
+    unpacked = rows[:0].like(kept.table())
+    assert all(np.array_equal(v, getattr(unpacked, name)) for name, v in kept.fields.items())
     twins = Rows.join([rows[:5], replace(rows[:5], features=np.zeros((5, 2))), rows[:5]])
     assert sorted(Sample.whole(twins).rows.w) == [1] * 5 + [2] * 5
 

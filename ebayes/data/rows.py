@@ -1,5 +1,6 @@
 """Weighted rows: the one form in which data moves through the package."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
@@ -15,10 +16,10 @@ LEVELS = 24  # of se, exposure or trials that stand for those of the rows
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Each field has an entry for each row, or else is one value for them all.
+    """Each field has numbers for each row, or else is one number or None for them all.
 
-    A field that is added here is sliced, joined, compared and saved with no further code. So make
-    rows from other rows by indexing or by `replace`, and never field by field.
+    A field that is added here is sliced, joined, thinned, packed and saved with no further code.
+    So make rows from other rows by indexing or by `replace`, and never field by field.
     """
 
     x: Array  # (m,) or (m, d)
@@ -86,8 +87,19 @@ class Rows:
         return absent | np.isnan(self.known)
 
     def table(self, *left_out: str) -> Array:
-        """The fields side by side."""
-        return np.column_stack([self.each(name) for name in self.fields if name not in left_out])
+        """The fields that these rows have, side by side."""
+        names = [name for name, values in self.fields.items() if values is not None]
+        return np.column_stack([self.each(name) for name in names if name not in left_out])
+
+    def like(self, table: Array) -> Self:
+        """Rows with the same fields as these, from their `table`."""
+        fields, start = self.fields, 0
+        for name, values in fields.items():
+            if values is not None:
+                shape = np.shape(values)[1:]
+                columns = table[:, start : (start := start + math.prod(shape))]
+                fields[name] = columns.reshape(len(table), *shape).copy()
+        return type(self)(**fields).compact()
 
     def compact(self) -> Self:
         """With one se, exposure or trials for all, if the rows agree in it."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -44,6 +45,21 @@ class Reader:
 
     def family_for(self, dimension: int) -> Family:
         return self.family or (Normal() if dimension == 1 else MultivariateNormal())
+
+    @cached_property
+    def blank(self) -> Rows:
+        """No rows, with the fields and the shapes that this reader gives."""
+        vectors = self.family is not None and self.family.multivariate
+        return Rows.of(np.empty((0, self.dimension or 1) if vectors else 0))
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """Of one row in a `Rows.table`."""
+        return 8 * self.blank.table().shape[1]
+
+    def unpacked(self, data: bytes) -> Rows:
+        """From the bytes of a `Rows.table`."""
+        return self.blank.like(np.frombuffer(data).reshape(-1, self.row_bytes // 8))
 
     def quick(self, low: float, high: float) -> Quick:
         """A check for one ordinary row: it gives (x, known), or None where `one` must decide."""

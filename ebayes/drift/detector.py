@@ -9,8 +9,8 @@ from pydantic import Field
 from ..data import Rows, Settings
 
 OFFSET = 16  # spreads the budget over the first looks
-RUN = 32  # rows at each end of a block, which in a climbing stream do not overlap
-APART = math.log(math.comb(2 * RUN, RUN) / 2)  # the log e-value of that, in one column
+RUN = 32  # the last rows, which in a climbing stream lie beyond all the others
+APART = math.log(math.comb(2 * RUN, RUN) / 2)  # at least the log e-value of that, in one column
 RUN_SHARE = 0.01  # of each look's budget; the looks' own shares leave more than this over
 
 
@@ -37,15 +37,15 @@ class TwoSample(Settings):
         i = look + OFFSET
         return math.log(i * math.log(i) ** 2 / math.log(OFFSET) / self.false_alarms)
 
-    def climbs(self, block: Rows, look: int) -> bool:
-        """Do the block's last rows lie wholly beyond its first, in some column?
+    def climbs(self, rows: Rows, look: int) -> bool:
+        """Do the last rows lie wholly beyond all those before them, in some column?
 
         A stream that keeps climbing leaves a frame's cells behind, and no bet on them can see it.
         """
-        if len(block) < 2 * RUN or np.ptp(block.known):
+        if len(rows) < 2 * RUN or np.ptp(rows.known):
             return False
-        first, last = block.columns[:RUN], block.columns[-RUN:]
-        beyond = (last.min(axis=0) > first.max(axis=0)) | (last.max(axis=0) < first.min(axis=0))
+        before, last = rows.columns[:-RUN], rows.columns[-RUN:]
+        beyond = (last.min(axis=0) > before.max(axis=0)) | (last.max(axis=0) < before.min(axis=0))
         return bool(beyond.any()) and self.limit(look) + math.log(len(beyond) / RUN_SHARE) < APART
 
 

@@ -63,7 +63,9 @@ class Monitor(NamedTuple):
                     return Monitor(looks=looks), end, since
                 updated.append(cusum)
             cusums = tuple(updated)
-            if cusums and isinstance(detector, TwoSample) and detector.climbs(block, looks):
+            # The block alone is quick to ask, but one phase of a cycle would pass there.
+            climbs = cusums and isinstance(detector, TwoSample) and detector.climbs(block, looks)
+            if climbs and detector.climbs(self._last(min(WINDOW, age), rows, end), looks):
                 return Monitor(looks=looks), end, block[np.arange(-RUN, 0)]
             if best is None or age < BIRTHS[0] or (cusums and age % WINDOW):
                 continue

@@ -1,5 +1,6 @@
 """What the estimators share: one Learner, rows read by name, and the saved form."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ from ..state import (
     described,
     described_state,
     rebuilt,
+    require_known,
     restored_state,
 )
 from ..step import Method
@@ -134,6 +136,9 @@ class MixtureEstimator(base.Estimator, Saveable):
     def _restored(cls, saved: dict[str, Any], own: dict[str, Any]) -> Self:
         if saved["kind"] not in (cls.tag, cls.__name__):  # format 1 had a subclass's own name
             raise StateError(f"the saved estimator is a {saved['kind']}, not a {cls.__name__}")
+        require_known(saved, ["kind", "arguments", "learner", "kept"])
+        if cls.__module__.startswith("ebayes."):  # a subclass may take any keywords
+            require_known(saved["arguments"], inspect.signature(cls).parameters)
         rest = {name: rebuilt(v, name) for name, v in saved["arguments"].items() if name not in own}
         model = cls(**rest, **own)
         options = {name: getattr(model.learner.options, name) for name in own if name != "loss"}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data import MAX_ORDER, TINY, Array, Rows, Settings
+from ..data import MAX_ORDER, TINY, Array, Rows, Settings, mid_ranks
 from . import scales
 
 # A kernel is written once, and runs on floats (one row) or on arrays (many) through `lib`.
@@ -268,8 +268,7 @@ def affinity_of_cells(
 def ranks(rows: Rows) -> Array:
     """The rows spread evenly over their range: a position that heavy tails cannot upset."""
     values, index = np.unique(rows.x, return_inverse=True)
-    mass = np.bincount(index, rows.w)
-    below = (np.cumsum(mass) - mass / 2)[index] / mass.sum()
+    below = mid_ranks(values, np.bincount(index, rows.w))[index]
     return values[0] + below * (np.fmax.reduce(values) - values[0])
 
 

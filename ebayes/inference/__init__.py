@@ -2,5 +2,5 @@
 
 from .likelihood import log_interval, log_likelihoods, scaled
 from .matching import blended, clusters, match, named, overlap
-from .posterior import Posterior, log_density, log_joint, mixture
-from .row_prior import RowPrior, claims
+from .posterior import Posterior, claims, log_density, log_joint, mixture
+from .row_prior import RowPrior

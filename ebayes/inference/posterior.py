@@ -4,20 +4,20 @@ import numpy as np
 
 from ..data import Array, Rows
 from ..prior import Prior
-from .likelihood import scaled
+from .likelihood import log_likelihoods, scaled
 
 
-def log_joint(log_likelihoods: Array, weights: Array) -> Array:
-    """(..., k, m), in place. `weights` is (..., k, 1), or has a column for each row."""
-    log_likelihoods += np.where(weights > 0, np.log(weights + 1e-300), -1e300)
-    return log_likelihoods
+def log_joint(log: Array, weights: Array) -> Array:
+    """From log-likelihoods (..., k, m), in place. `weights` is (..., k, 1), or (..., k, m)."""
+    log += np.where(weights > 0, np.log(weights + 1e-300), -1e300)
+    return log
 
 
 class Posterior:
     """Over k atoms, for each of m rows. It takes over the array of log-likelihoods."""
 
-    def __init__(self, log_likelihoods: Array, weights: Array) -> None:
-        self.probabilities, self._top = scaled(log_joint(log_likelihoods, weights))  # (..., k, m)
+    def __init__(self, log: Array, weights: Array) -> None:
+        self.probabilities, self._top = scaled(log_joint(log, weights))  # (..., k, m)
         self._total = self.probabilities.sum(axis=-2)
         self.probabilities /= self._total[..., None, :]
 
@@ -35,3 +35,8 @@ def mixture(prior: Prior, rows: Rows) -> tuple[Array, Array]:
 
 def log_density(prior: Prior, rows: Rows) -> Array:
     return mixture(prior, rows)[1]
+
+
+def claims(prior: Prior, rows: Rows) -> Array:
+    """(k, m): each atom's share of any rows, under G itself."""
+    return Posterior(log_likelihoods(prior, rows), prior.weights[:, None]).probabilities

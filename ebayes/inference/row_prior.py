@@ -37,8 +37,3 @@ class RowPrior:
         shape = (0, self.prior.dimension) if self.prior.family.multivariate else 0
         weights = self.weights(Rows.of(np.empty(shape)))
         return weights[:, 0] if weights.size and not self.resolution else None
-
-
-def claims(prior: Prior, rows: Rows) -> Array:
-    """(k, m): each atom's share of each row, under G itself."""
-    return RowPrior(prior).posterior(rows).probabilities

@@ -7,13 +7,20 @@ import numpy as np
 from ..decision import Rule
 from ..learner import Learner
 from ..methods import Hathaway
-from ..state import described, described_state, rebuilt, restored_options, restored_state
-from . import young
+from ..state import (
+    described,
+    described_state,
+    rebuilt,
+    require_known,
+    restored_options,
+    restored_state,
+)
 from .common import MOST_ROWS, Common
 from .shared import Shared
 from .store import Store
 from .young import FirstRows
 
+PARTS = ("options", "n", "skipped", "shared", "presumed", "due", "common")
 COMMON = ("reference", "known", "correlation", "horizon", "alpha", "tau")
 
 
@@ -24,7 +31,7 @@ def described_store(store: Store) -> dict[str, Any]:
         fields = {name: getattr(model, name) for name in COMMON}
         fields |= {"prior": model.prior, "resolution": model.base.resolution}
         common = {name: described(v, {"family": model.prior.family}) for name, v in fields.items()}
-    data, size = b"".join(head.rows for head in heads), young.row_bytes(reader)
+    data, size = b"".join(head.rows for head in heads), reader.row_bytes
     table = [(head.fed, head.n, len(head.rows) // size) for head in heads]
     grown = ((i, store.learners.get(key)) for i, key in enumerate(store.heads))
     return {
@@ -37,12 +44,13 @@ def described_store(store: Store) -> dict[str, Any]:
         "common": common,
         "keys": described(list(store.heads), {}),
         "heads": described(np.reshape(table, (-1, 3))),  # rows fed, their weight, and rows kept
-        "rows": described(young.rows_of(data, reader) if data else None),
+        "rows": described(reader.unpacked(data) if data else None),
         "learners": [(i, described_state(each.__getstate__())) for i, each in grown if each],
     }
 
 
 def restored_store(saved: dict[str, Any], own: dict[str, Any]) -> Store:
+    require_known(saved, [*PARTS, "keys", "heads", "rows", "learners"])
     options = restored_options(saved["options"], own)
     learner = Learner.restored(restored_state(saved["shared"], own | {"detector": None}))
     reader, common = learner.rule.reader, None
@@ -55,7 +63,7 @@ def restored_store(saved: dict[str, Any], own: dict[str, Any]) -> Store:
         common = Common(rule, **fields)
     shared = Shared(learner, saved["presumed"], common, 0, tuple(saved["due"]))
     store = Store(options, reader, shared, n=saved["n"], skipped=saved["skipped"])
-    keys, rows, size = rebuilt(saved["keys"]), rebuilt(saved["rows"]), young.row_bytes(reader)
+    keys, rows, size = rebuilt(saved["keys"]), rebuilt(saved["rows"]), reader.row_bytes
     if type(options.method) is Hathaway:  # each key's has its own start
         own = own | {"method": None}
     for i, each in saved["learners"]:

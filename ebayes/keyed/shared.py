@@ -32,7 +32,7 @@ class Shared(NamedTuple):
         if waiting:
             with warnings.catch_warnings():  # a key's own learner says if the family misfits it
                 warnings.simplefilter("ignore", MisfitWarning)
-                learner.take(reader, young.rows_of(waiting, reader), act=False)
+                learner.take(reader, reader.unpacked(waiting), act=False)
         return learner
 
     def refreshed(

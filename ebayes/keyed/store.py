@@ -115,7 +115,7 @@ class Store:
         if alike and common is not None and common.horizon > self.first_step:
             options = starting(options, common)
         learner = Learner.of(options)
-        learner.take(self.reader, young.rows_of(data, self.reader), act=False)
+        learner.take(self.reader, self.reader.unpacked(data), act=False)
         return learner
 
     def prior(self, key: Hashable) -> Prior | None:
@@ -163,7 +163,7 @@ class Store:
         learnt = np.flatnonzero(rows.w > 0)
         self.waiting += rows[learnt].table().tobytes()
         self.fed += len(learnt)
-        size, epoch = young.row_bytes(self.reader), self.shared.epoch
+        size, epoch = self.reader.row_bytes, self.shared.epoch
         for i, data, n in young.dealt(rows[learnt], group[learnt], [head.n for head in heads]):
             name, head = names[i], heads[i]
             fed, data, belief = head.fed + len(data) // size, head.rows + data, beliefs.get(i, b"")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ..data import Array, Rows
+from ..data import Array, Rows, midpoints
 from ..families import Constraint, searched
 from ..prior import Prior
 
@@ -45,7 +45,7 @@ def variants(prior: Prior, tau: float, known: float) -> Prior:
 
 def _scores(m: int, d: int) -> Array:
     """(m, d) points like normal draws, whose mean is exactly 0 and covariance exactly I."""
-    half = special.ndtri((np.arange(m // 2) + 0.5) / m)[:, None]
+    half = special.ndtri(midpoints(m)[: m // 2])[:, None]
     if d > 1:
         half = np.random.default_rng(m).normal(size=(m // 2, d))
     z = np.vstack([half, -half])

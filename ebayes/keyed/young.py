@@ -10,7 +10,6 @@ from ..decision import Reader
 from .common import Common
 from .groups import split
 
-FIELDS = list(Rows.of(np.empty(0)).fields)[1:]  # beside x
 SAMPLE_ROWS, ROWS_A_KEY = 6000, 32  # by which the keys' likeness is judged
 
 
@@ -24,30 +23,17 @@ class FirstRows(NamedTuple):
     belief: bytes = b""
 
 
-def row_bytes(reader: Reader) -> int:
-    return 8 * ((reader.dimension or 1) + len(FIELDS))
-
-
-def rows_of(data: bytes, reader: Reader) -> Rows:
-    """From the bytes of their `table`."""
-    assert reader.family is not None and reader.dimension is not None
-    table = np.frombuffer(data).reshape(-1, reader.dimension + len(FIELDS))
-    x = table[:, : reader.dimension] if reader.family.multivariate else table[:, 0]
-    rest = zip(FIELDS, table[:, reader.dimension :].T.copy(), strict=True)
-    return Rows(x.copy(), **dict(rest)).compact()
-
-
 def joined(parts: Sequence[bytes], reader: Reader) -> tuple[Rows, Array, Array]:
     """The rows, each one's part, and its place within that part."""
-    sizes = np.array([len(part) for part in parts], int) // row_bytes(reader)
+    sizes = np.array([len(part) for part in parts], int) // reader.row_bytes
     group = np.arange(len(parts)).repeat(sizes)
     rank = np.arange(len(group)) - (np.cumsum(sizes) - sizes)[group]
-    return rows_of(b"".join(parts), reader), group, rank
+    return reader.unpacked(b"".join(parts)), group, rank
 
 
 def sample(heads: Iterable[FirstRows], reader: Reader) -> tuple[Rows, Array] | None:
     """The first rows of keys that have at least two, and each row's key."""
-    parts, size, each = [], 0, row_bytes(reader)
+    parts, size, each = [], 0, reader.row_bytes
     for head in heads:
         if head.fed > 1:
             parts.append(head.rows[: ROWS_A_KEY * each])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from ..data import Array
+from ..data import Array, midpoints
 from ..families import Family, Listed, listed_atoms
 from ..fitting import Band, least_excess, least_squares, most_likely
 from ..inference import scaled
@@ -69,7 +69,7 @@ class Gridded(Weigher):
         if own.shape[1] > 1 or not family.leeway(own, data.known).any():
             return own[np.unique(np.linspace(0, len(own) - 1, size).round().astype(int))]
         # Half are evenly spaced. Half follow the rows, so that one far row cannot thin the grid.
-        follow = np.quantile(own, (np.arange(size // 2) + 0.5) / (size // 2))
+        follow = np.quantile(own, midpoints(size // 2))
         return np.union1d(np.linspace(own.min(), own.max(), size - size // 2), follow)[:, None]
 
 

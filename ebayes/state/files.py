@@ -5,16 +5,13 @@ import json
 import os
 import shutil
 import uuid
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from ..data.settings import MAX_STATE_BYTES
 from .migrations import MIGRATIONS, Json
 from .tags import Format
-from .values import StateError
+from .values import StateError, unreadable
 
 VERSION = len(MIGRATIONS) + 1
 type Where = str | os.PathLike[str]
@@ -67,8 +64,10 @@ class Envelope(NamedTuple):
         if self.format != kind.format:
             cause = f"its format is {self.format!r}"
             raise StateError(f"{self.name} is not a saved {kind.format}: {cause}")
-        with _blaming(self.name, LookupError, AttributeError):
+        try:
             return kind._restored(self.state, own)
+        except (LookupError, AttributeError) as error:
+            raise unreadable(repr(error)) from error
 
     def to_bytes(self) -> bytes:
         content = {"state": self.state} | ({} if self.note is None else {"note": self.note})
@@ -96,10 +95,12 @@ class Envelope(NamedTuple):
             raise StateError(
                 f"{name} was edited or damaged: its version or checksum does not match"
             )
-        with _blaming(name, LookupError, AttributeError, TypeError, ValueError, zlib.error):
+        try:
             state, note = whole["state"], whole.get("note")
             for migrate in MIGRATIONS[int(version) - 1 :]:
                 state, note = migrate(format, state, note)
+        except (LookupError, AttributeError, TypeError, ValueError) as error:
+            raise StateError(f"{name} was edited or damaged: {error!r}") from error
         return cls(format, state, note, name)
 
     def write(self, path: Where) -> None:
@@ -122,14 +123,6 @@ class Envelope(NamedTuple):
     def read(cls, path: Where) -> Envelope:
         _within_limit(os.path.getsize(path), path)
         return cls.from_bytes(Path(path).read_bytes(), str(path))
-
-
-@contextmanager
-def _blaming(name: str, *errors: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except errors as error:
-        raise StateError(f"{name} is damaged: {error!r}") from error
 
 
 def _within_limit(size: int, path: object) -> None:

@@ -61,8 +61,8 @@ def rebuilt(description: Any, name: str = "state", given: Given = frozendict()) 
         return description if type(description) in PLAIN else _rebuilt(description, name, given)
     except StateError:
         raise
-    except (TypeError, ValueError, zlib.error) as error:
-        raise StateError(f"the saved {name} is damaged: {error}") from None
+    except (LookupError, TypeError, ValueError, zlib.error) as error:
+        raise unreadable(error) from error
 
 
 def _rebuilt(description: Any, name: str, given: Given) -> Any:
@@ -97,7 +97,12 @@ def same_but_for_code(a: Any, b: Any) -> bool:
 def require_known(names: Iterable[str], known: Container[str]) -> None:
     for name in names:
         if name not in known:
-            raise StateError(f"the state is from a newer release: this ebayes has no {name!r}")
+            raise unreadable(f"this one has no {name!r}")
+
+
+def unreadable(cause: object) -> StateError:
+    """Its checksum holds, so it is as it was written."""
+    return StateError(f"the state seems to be from a newer release of ebayes: {cause}")
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -25,19 +25,19 @@ def added(new: Correction, old: Correction | None, rows: Rows, posterior: Array)
 
 
 def calibrated(
-    whole: Rows, noise: Array, held: Correction | None
+    whole: Rows, noises: Array, held: Correction | None
 ) -> tuple[Rows, Array, Correction | None]:
     """With the correction moved into the weights, where it also serves atoms that it never saw.
 
     This is the regression estimator of survey sampling.
     """
-    sample, index = (whole, noise, held), np.flatnonzero(noise)
+    unchanged, index = (whole, noises, held), np.flatnonzero(noises)
     if held is None or not (held.guide.family.located and held.guide.family.multivariate):
-        return sample
-    guide, rows, noise = held.guide, whole[index], noise[index]
+        return unchanged
+    guide, rows, noise = held.guide, whole[index], noises[index]
     goal = np.column_stack([held.counts, held.sums])
     if ROWS_A_STATISTIC * goal.size > len(rows):
-        return sample
+        return unchanged
     each = np.ones((len(rows), *goal.shape))  # each row's own statistics, under each atom
     for start in range(0, len(rows), 64):
         part = rows[start : start + 64]
@@ -54,5 +54,5 @@ def calibrated(
     w, left = whole.w.copy(), goal - (change @ table * unit).reshape(goal.shape)
     w[index] += change
     if not w.min() > 0:
-        return sample
-    return replace(whole, w=w), sample[1], Correction(guide, left[:, 0], left[:, 1:])
+        return unchanged
+    return replace(whole, w=w), noises, Correction(guide, left[:, 0], left[:, 1:])

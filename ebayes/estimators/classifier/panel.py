@@ -149,9 +149,12 @@ class Panel:
         """The rows lifted, their log odds (..., experts, classes), and their remoteness."""
         process, remote = self.process.scores(lift := lifted(z.dot(self.whiten)))
         atoms = np.log(named.take(self._seen, -1)) - self._totals
-        scores = np.concatenate([self.shapes.scores(z), process, atoms], -1)
-        # At the stream's shares before tempering, or no row could outweigh a class's rarity.
-        scores = scores.reshape(*z.shape[:-1], -1, len(self._seen)) + self.terms.dropped
+        shares = self.terms.shares
+        shares = shares if z.ndim == 1 else np.broadcast_to(shares, atoms.shape)
+        scores = np.concatenate([self.shapes.scores(z), process, atoms, shares], -1)
+        scores = scores.reshape(*z.shape[:-1], -1, len(self._seen))
+        # The labels that are not kept count before the tempering, or no row could outweigh them.
+        scores[..., :-1, :] += self.terms.dropped
         return lift, weighting.tempered(scores), remote
 
     def _combined(self, lift: Array, said: Array, remote: Any) -> Array:

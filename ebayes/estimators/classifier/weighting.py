@@ -6,9 +6,10 @@ import numpy as np
 
 from ...data import Array
 
-EXPERTS = "shared", "own", "process", "atoms"  # benchmarks/tune_experts.py asks whether each pays
-START = np.array([0.5, 0.43, 0.71, 0.57])
-LEAST = np.array([0, 0, 0, 0.05])  # the atoms hear of each label at once
+# benchmarks/tune_experts.py asks whether each pays.
+EXPERTS = "shared", "own", "process", "atoms", "shares"
+START = np.array([0.35, 0.3, 0.8, 0.65, 0.1])
+LEAST = np.array([0, 0, 0, 0.05, 0])  # the atoms hear of each label at once
 FIRMNESS = 8.0  # the precision of the weights about their start
 TOGETHER = 0.4  # the relative standard deviation of a factor common to them all
 PATIENCE = 2.0  # log odds beyond this count only by their logarithm
