@@ -44,9 +44,12 @@ class TwoSample(Settings):
         """
         if len(rows) < 2 * RUN or np.ptp(rows.known):
             return False
-        before, last = rows.columns[:-RUN], rows.columns[-RUN:]
-        beyond = (last.min(axis=0) > before.max(axis=0)) | (last.max(axis=0) < before.min(axis=0))
-        return bool(beyond.any()) and self.limit(look) + math.log(len(beyond) / RUN_SHARE) < APART
+        x = rows.columns
+        low, high = x[-RUN:].min(axis=0), x[-RUN:].max(axis=0)
+        for before in x[-2 * RUN : -RUN], x[:-RUN]:  # the first is quick, and nearly always enough
+            if not ((low > before.max(axis=0)) | (high < before.min(axis=0))).any():
+                return False
+        return self.limit(look) + math.log(len(low) / RUN_SHARE) < APART
 
 
 DEFAULT = TwoSample()
