@@ -81,7 +81,7 @@ def test_a_threshold_is_a_false_alarm_rate_on_a_sorted_frequency_table(size):
     assert cut.score_many(values) == pytest.approx(scores)
 
 
-def test_sure_regions_keep_the_right_odds_and_hear_a_label_against_them():
+def test_settled_regions_keep_the_right_odds_and_hear_a_label_against_them():
     rng = np.random.default_rng(0)
     y = rng.random(6000) < 0.5
     X = rng.normal(size=(6000, 2)) + np.outer(y, [5, 0])
@@ -89,6 +89,7 @@ def test_sure_regions_keep_the_right_odds_and_hear_a_label_against_them():
     model.learn_many(X, np.where(rng.random(6000) < 0.2, y, None))
     column = model.classes.index(True)
     many = model.predict_proba_many(X[:500])[:, column]
+    assert len(np.unique(many)) < 400  # rows of one settled region share a belief
     assert many == pytest.approx([model.predict_proba_one(x)[True] for x in X[:500]])
     assert np.abs(many - 1 / (1 + np.exp(12.5 - 5 * X[:500, 0]))).mean() < 0.02
     before = model.predict_proba_one([-0.5, 0])[True]

@@ -123,12 +123,9 @@ def _keyed_1(old: Json) -> Json:
 def _estimator_1(old: Json) -> Json:
     kept = old["values"] | {name: {"array": text} for name, text in old["arrays"].items()}
     if "terms.weights" in kept:  # the tiles were the third expert
-        kept = {name: v for name, v in kept.items() if not name.startswith(("tiles.", "settled."))}
-        weights, said, left = (
-            rebuilt(kept["terms.weights"]),
-            rebuilt(kept["record.0"]),
-            [0, 1, 3, 4, 5],
-        )
+        kept["settled.centres"], left = kept["tiles.centres"], [0, 1, 3, 4, 5]
+        kept = {name: v for name, v in kept.items() if not name.startswith("tiles.")}
+        weights, said = rebuilt(kept["terms.weights"]), rebuilt(kept["record.0"])
         kept["terms.weights"] = described(weights[left] * weights.sum() / weights[left].sum())
         # The last row now counts before the tempering, in all but the last expert.
         scores = said[:, 6:] * [[1], [1], [1], [1], [0]] - np.exp(-said[:, left] / 2)

@@ -267,7 +267,10 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
         last = self._model if isinstance(self._model, Panel) else None
         labelled, sample, typical = self._evidence(last)
         votes = Votes.fit(learner.rule, labelled)
-        self._model = Panel.fit(votes, labelled, sample, typical, last) if self._by_panel else votes
+        if self._by_panel:
+            self._model = Panel.fit(votes, labelled, sample, typical, last, self._decisions.doubt)
+        else:
+            self._model = votes
 
     def _evidence(self, last: Panel | None) -> tuple[Labelled, Array, Array]:
         """The labels and a sample of the rows, reconciled as `shifted` describes."""

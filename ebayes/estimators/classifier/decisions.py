@@ -27,6 +27,13 @@ class Decisions(Table):
         super().__init__(loss.actions if loss else classes, table)
         self.costs = table.tolist()
 
+    @property
+    def doubt(self) -> float:
+        """A probability well below any that could change an action."""
+        regrets = np.array(self.costs) - np.min(self.costs, axis=0)
+        regrets = regrets[regrets > 0]
+        return min(0.02, 0.25 * float(regrets.min() / regrets.max())) if len(regrets) else 0.02
+
     def decide(self, belief: list[float]) -> tuple[Any, float]:
         """The action, and what it is expected to cost."""
         if not belief:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data import Array
-from ...fitting.geometry import FARTHEST, RobustScale
+from ...fitting.geometry import FARTHEST, SAMPLE, RobustScale
 from . import weighting
 from .experts import Process, Shapes, lifted, whitening, within_classes
 from .labels import Labelled
+from .settled import LEAST_LABELS, Settled
 from .votes import Votes
 from .weighting import softmax
 
@@ -42,12 +43,16 @@ class Opinion(NamedTuple):
     key: bytes
     belief: list[float]
     lift: Array
-    posterior: Array
-    said: Array
-    remote: float
+    asked: tuple[Array, Array, float] | None = None  # the posterior, and what `_said` gives
 
 
-PARTS = {"space": RobustScale, "shapes": Shapes, "process": Process, "terms": Terms}
+PARTS = {
+    "space": RobustScale,
+    "shapes": Shapes,
+    "process": Process,
+    "terms": Terms,
+    "settled": Settled,
+}
 WHOLE = "whiten", "sample", "fresh"  # saved as they are
 
 
@@ -58,6 +63,7 @@ class Panel:
     shapes: Shapes
     process: Process
     terms: Terms
+    settled: Settled
     whiten: Array  # the process's metric, in which classes are round
     sample: Array  # of the unlabelled rows
     fresh: Array  # (labels, d + 2 + classes) each one's mark, then its weight under its class
@@ -76,9 +82,18 @@ class Panel:
 
     @classmethod
     def fit(
-        cls, votes: Votes, labelled: Labelled, sample: Array, typical: Array, last: Panel | None
+        cls,
+        votes: Votes,
+        labelled: Labelled,
+        sample: Array,
+        typical: Array,
+        last: Panel | None,
+        doubt: float,
     ) -> Panel:
-        """The experts are fitted to `typical`: the sample, at the labels' class shares."""
+        """The experts are fitted to `typical`: the sample, at the labels' class shares.
+
+        A probability below `doubt` is too small for its exact value to matter.
+        """
         space = RobustScale.of(typical)
         u, z = space.filled(typical), space.filled(labelled.x)
         y = np.eye(len(labelled.totals))[labelled.y] * labelled.w[:, None]
@@ -97,7 +112,12 @@ class Panel:
         shapes, whiten = Shapes.fit(z, y, u, cov, sphere), whitening(cov).copy()
         process = Process.fit(z @ whiten, y, u @ whiten)
         fresh = np.empty((0, z.shape[1] + 2 + len(seen)))
-        return cls(votes, space, shapes, process, terms, whiten, sample, fresh, record)
+        nowhere = Settled.nowhere(whiten.shape[1], len(seen))
+        panel = cls(votes, space, shapes, process, terms, nowhere, whiten, sample, fresh, record)
+        if len(u) == SAMPLE and len(z) >= LEAST_LABELS:
+            beliefs = panel._many(u, votes.probabilities(typical))
+            panel.settled = Settled.fit(u @ whiten, beliefs, z @ whiten, labelled.y, doubt)
+        return panel
 
     def probabilities(self, x: Array) -> Array:
         beliefs = np.empty((len(x), len(self._stranger)))
@@ -106,12 +126,12 @@ class Panel:
             z, named = self.space.placed(block), self.votes.probabilities(block)
             gaps = np.isnan(z).any(axis=1)
             if not gaps.all():
-                out[~gaps] = self._combined(*self._said(z[~gaps], named[~gaps]))
+                out[~gaps] = self._many(z[~gaps], named[~gaps])
             if gaps.any():
                 filled = self.space.completions(z[gaps], COMPLETIONS)
                 m, count, d = filled.shape
-                said = self._said(filled.reshape(-1, d), named[gaps].repeat(count, axis=0))
-                out[gaps] = self._combined(*said).reshape(m, count, -1).mean(axis=1)
+                each = self._many(filled.reshape(-1, d), named[gaps].repeat(count, axis=0))
+                out[gaps] = each.reshape(m, count, -1).mean(axis=1)
             out[np.isnan(z).all(axis=1)] = softmax(self._totals) @ self._spread
         return beliefs
 
@@ -121,33 +141,54 @@ class Panel:
     def note(self, x: Array, y: int, w: float) -> None:
         """Judge the experts on a label, and count it until the next fit."""
         opinion, self._last = self._opinion(x), None
-        said = opinion.said
+        if opinion.asked is None:
+            if not (y < len(opinion.belief) and opinion.belief[y] > 0.5):
+                self.settled.reopen(opinion.lift)
+            elif len(self.record) == REMEMBERED:
+                return  # labels abound, and this one tells the experts nothing
+        posterior, said, remote = opinion.asked or self._asked(x, self._placed(x)[0], opinion.lift)
         if len(self._seen) < len(self._stranger):
             said = np.where(self.terms.seen, said @ self._spread, np.nan)
-        strange = weighting.strangeness(self._labels, opinion.remote)
+        strange = weighting.strangeness(self._labels, remote)
         self.record.append((said, strange, y, w))
         if strange * math.exp(self._level) > DOUBTFUL:
             vote = w * (np.arange(len(self._stranger)) == y)
             entry = np.concatenate([self.process.mark(opinion.lift), vote])
             self.fresh = np.vstack([self.fresh[1 - FRESH :], entry])
         if y < len(self._stranger) and self.terms.seen[y]:
-            self.votes.count(opinion.posterior, y, w)
+            self.votes.count(posterior, y, w)
 
     def _opinion(self, x: Array) -> Opinion:
-        key, last, space = x.tobytes(), self._last, self.space
+        key, last = x.tobytes(), self._last
         if last is not None and last.key == key:
             return last
-        ordinary = math.hypot(*x.tolist()) < self._ordinary
-        z = np.arcsinh((x - space.middle) / space.unit) if ordinary else space.filled(x[None])[0]
-        posterior = self.votes.rule.posterior_one(x)
-        lift, said, remote = self._said(z, posterior.dot(self.votes.shares))
-        belief = self._combined(lift, said, remote) if ordinary else self.probabilities(x[None])[0]
-        last = self._last = Opinion(key, belief.tolist(), lift, posterior, said, float(remote))
+        z, ordinary = self._placed(x)
+        lift, asked = lifted(z.dot(self.whiten)), None
+        if not (belief := ordinary and self.settled.belief(lift)):
+            asked = self._asked(x, z, lift)
+            found = self._combined(lift, *asked[1:]) if ordinary else self.probabilities(x[None])[0]
+            belief = found.tolist()
+        last = self._last = Opinion(key, belief, lift, asked)
         return last
 
-    def _said(self, z: Array, named: Array) -> tuple[Array, Array, Array]:
-        """The rows lifted, their log odds (..., experts, classes), and their remoteness."""
-        process, remote = self.process.scores(lift := lifted(z.dot(self.whiten)))
+    def _placed(self, x: Array) -> tuple[Array, bool]:
+        """One row on the experts' scale, and whether it has no gap and no wild value."""
+        if math.hypot(*x.tolist()) < self._ordinary:
+            return np.arcsinh((x - self.space.middle) / self.space.unit), True
+        return self.space.filled(x[None])[0], False
+
+    def _asked(self, x: Array, z: Array, lift: Array) -> tuple[Array, Array, float]:
+        posterior = self.votes.rule.posterior_one(x)
+        said, remote = self._said(z, lift, posterior.dot(self.votes.shares))
+        return posterior, said, float(remote)
+
+    def _many(self, z: Array, named: Array) -> Array:
+        lift = lifted(z @ self.whiten)
+        return self.settled.over(lift, self._combined(lift, *self._said(z, lift, named)))
+
+    def _said(self, z: Array, lift: Array, named: Array) -> tuple[Array, Array]:
+        """The rows' log odds (..., experts, classes), and their remoteness."""
+        process, remote = self.process.scores(lift)
         atoms = np.log(named.take(self._seen, -1)) - self._totals
         shares = self.terms.shares
         shares = shares if z.ndim == 1 else np.broadcast_to(shares, atoms.shape)
@@ -155,7 +196,7 @@ class Panel:
         scores = scores.reshape(*z.shape[:-1], -1, len(self._seen))
         # The labels that are not kept count before the tempering, or no row could outweigh them.
         scores[..., :-1, :] += self.terms.dropped
-        return lift, weighting.tempered(scores), remote
+        return weighting.tempered(scores), remote
 
     def _combined(self, lift: Array, said: Array, remote: Any) -> Array:
         belief = softmax(self.terms.weights.dot(said)).dot(self._spread)
