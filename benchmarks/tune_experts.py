@@ -54,7 +54,7 @@ def compare(executor, groups, every_label, seeds):
         return np.reshape(list(found), (len(STREAMS), -1))
 
     usual, held_out = costs([]), np.isin(list(STREAMS), list(HELD_OUT))
-    print(f"{'without':16}{'cost':>13}  held out" + "".join(f"{name:>9}" for name in STREAMS))
+    print(f"{'without':16}{'cost':>13}  held out" + "".join(f"{name:>10}" for name in STREAMS))
     for group in groups:
         found = costs(group.split(","))
         ratios = np.log(found.mean(axis=1) / usual.mean(axis=1))
@@ -62,7 +62,7 @@ def compare(executor, groups, every_label, seeds):
         print(
             f"{group:16}{np.exp(ratios.mean()):6.3f} ±{error:5.3f}"
             f"{np.exp(ratios[held_out].mean()):10.3f}"
-            + "".join(f"{r:9.2f}" for r in np.exp(ratios)),
+            + "".join(f"{r:10.2f}" for r in np.exp(ratios)),
             flush=True,
         )
 
