@@ -337,3 +337,27 @@ def test_a_certified_schedule_takes_no_half_life():
     family = families.Finite(families.Normal(), mean=[0, 2], sd=1)
     with pytest.raises(ValueError, match="half_life"):
         eb.Learner(family, schedule=eb.Schedule.certified(family), half_life=100)
+
+
+def test_a_climb_is_followed_when_each_row_has_its_own_se():
+    x, rng = np.arange(4000.0), np.random.default_rng(0)
+    learner = eb.Learner(families.NormalMeans())
+    learner.learn_many(x, se=rng.uniform(0.9, 1.1, len(x)))
+    assert len(learner.changes) > 10 and learner.predict_one(4000, se=1) > 3700
+
+
+def test_a_climb_is_seen_through_gaps():
+    x = np.column_stack([np.arange(200.0), np.random.default_rng(0).normal(size=200)])
+    x[::20, 0] = np.nan
+    assert eb.drift.DEFAULT.climbs(Rows.of(x), 1)
+    x[40:-10, 0] = np.nan  # too few are left to be sure
+    assert not eb.drift.DEFAULT.climbs(Rows.of(x), 1)
+
+
+def test_a_climb_in_exposure_is_no_change():
+    exposure = np.repeat([1.0, 30, 1000, 30_000], [480, 512, 512, 512])
+    learner = eb.Learner(families.Poisson())
+    learner.learn_many(np.random.default_rng(0).poisson(5 * exposure), exposure=exposure)
+    assert not learner.changes
+    rows = Rows.of(5 * exposure[:512], exposure[:512])
+    assert not eb.drift.DEFAULT.climbs(rows, 1) and eb.drift.DEFAULT.climbs(Rows.of(rows.x), 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ..data import Rows, Settings
+from ..data import Array, Rows, Settings
 
 OFFSET = 16  # spreads the budget over the first looks
 RUN = 32  # the last rows, which in a climbing stream lie beyond all the others
@@ -42,14 +42,22 @@ class TwoSample(Settings):
 
         A stream that keeps climbing leaves a frame's cells behind, and no bet on them can see it.
         """
-        if len(rows) < 2 * RUN or np.ptp(rows.known):
-            return False
         x = rows.columns
-        low, high = x[-RUN:].min(axis=0), x[-RUN:].max(axis=0)
-        for before in x[-2 * RUN : -RUN], x[:-RUN]:  # the first is quick, and nearly always enough
-            if not ((low > before.max(axis=0)) | (high < before.min(axis=0))).any():
-                return False
-        return self.limit(look) + math.log(len(low) / RUN_SHARE) < APART
+        if self.limit(look) + math.log(x.shape[1] / RUN_SHARE) >= APART:
+            return False
+        present = (column[column == column] for column in x.T)
+        if not any(len(values) >= 2 * RUN and beyond(values) for values in present):
+            return False
+        # A greater exposure, say, could explain it, unless earlier rows had as great, and as small.
+        known = np.broadcast_to(rows.known, len(x))
+        before, last = np.sort(known[:-RUN]), np.sort(known[-RUN:])
+        return bool((before[:RUN] <= last).all() and (last <= before[-RUN:]).all())
+
+
+def beyond(x: Array) -> Array:
+    """In which columns the last rows are all above, or all below, the rest."""
+    before, last, least, most = x[:-RUN], x[-RUN:], np.fmin.reduce, np.fmax.reduce
+    return (least(last) > most(before)) | (most(last) < least(before))
 
 
 DEFAULT = TwoSample()

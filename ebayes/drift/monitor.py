@@ -9,7 +9,7 @@ import numpy as np
 from ..data import Rows
 from ..prior import Prior
 from .cusum import Cusum
-from .detector import RUN, TwoSample
+from .detector import RUN, TwoSample, beyond
 from .frames import laid_out
 
 WINDOW = 1024  # the latest rows, kept to start again from
@@ -63,9 +63,10 @@ class Monitor(NamedTuple):
                     return Monitor(looks=looks), end, since
                 updated.append(cusum)
             cusums = tuple(updated)
-            # The block alone is quick to ask, but one phase of a cycle would pass there.
-            climbs = cusums and isinstance(detector, TwoSample) and detector.climbs(block, looks)
-            if climbs and detector.climbs(self._last(min(WINDOW, age), rows, end), looks):
+            # The latest rows are quick to ask, but one phase of a cycle would pass there.
+            ours = cusums and isinstance(detector, TwoSample)
+            suspect = ours and beyond(block.columns[-2 * RUN :]).any()
+            if suspect and detector.climbs(self._last(min(WINDOW, age), rows, end), looks):
                 return Monitor(looks=looks), end, block[np.arange(-RUN, 0)]
             if best is None or age < BIRTHS[0] or (cusums and age % WINDOW):
                 continue
