@@ -1,6 +1,7 @@
 """A finite mixing distribution G."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .data import Array, Rows, brief, html_table, midpoints
-from .families import Atom, Family, Vectors, dimension, known_or_default
+from .families import Atom, Extensible, Family, Vectors, dimension, known_or_default
 
 FAR = 1e10  # spreads from the atoms; beyond it the posterior has settled, and floats lose it
 
@@ -97,6 +98,11 @@ class Prior:
     def dimension(self) -> int:
         return dimension(self.family, self.theta)
 
+    @cached_property
+    def free_noise(self) -> bool:
+        """Does θ say how wide a row's noise is, beside where it lies?"""
+        return self.theta.shape[1] > self.dimension
+
     def only(self, atoms: Array) -> Prior:
         """Given that θ is one of these."""
         weights, ids = self.weights[atoms], np.array(self.ids)[atoms]
@@ -136,6 +142,35 @@ class Prior:
         if self.family.discrete:  # a count is far or near only beside its exposure or trials
             margin = margin + 1e200
         return centres.min(axis=0) - margin, centres.max(axis=0) + margin
+
+    @cached_property
+    def redundant(self) -> Array | None:
+        """Which columns are constants, or formulas in the others, if some but not all are."""
+        if not self.family.ability(Extensible):
+            return None
+        from .families.numerics.gaussian import idle, split
+
+        mean, cov = split(self.theta)
+        sd, given = (
+            np.sqrt(np.diagonal(cov, 0, 1, 2)),
+            np.diagonal(np.linalg.cholesky(cov), 0, 1, 2),
+        )
+        constant = idle(mean, cov) & np.isclose(
+            sd[0], 1e-4 * np.where(mean[0], np.abs(mean[0]), 1), 1e-6, 0
+        )
+        found = constant | (given.max(axis=0) < 2 * 1e-4 * sd.max(axis=0))
+        return found if found.any() and not found.all() else None
+
+    @cached_property
+    def core(self) -> Prior:
+        """Without the redundant columns."""
+        if self.redundant is None or not (family := self.family.ability(Extensible)):
+            return self
+        theta = family.reordered(self.theta, np.flatnonzero(~self.redundant))
+        return Prior.of(family, self.weights, theta, self.ids)
+
+    def cored(self, rows: Rows) -> Rows:
+        return rows if self.redundant is None else replace(rows, x=rows.x[:, ~self.redundant])
 
     @cached_property
     def idle(self) -> Array | None:

@@ -5,6 +5,7 @@ Never rewrite one. `saved_models.py` records a new release, in a folder named af
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from saved_models import COMMANDS, NEXT, OWN, command, course, facts, go_on, lin
 
 import ebayes as eb
 from ebayes import losses, methods
+from ebayes.model import model as model_module
+from ebayes.model import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAVED = Path(__file__).parent / "saved"
@@ -30,6 +33,13 @@ def released(path):
         rows = {key.split("/")[1]: arrays[key] for key in arrays if key.startswith(f"{name}/")}
     record |= {"facts": rows.pop("facts"), "answers": rows.pop("answers")}
     return getattr(eb, record["kind"]).load(path, **OWN.get(name, {})), rows, record
+
+
+@pytest.fixture
+def closed(monkeypatch):
+    """The release took its atoms as the whole truth, so only closed rules can answer as it did."""
+    for module in opening, model_module:
+        monkeypatch.setattr(module, "is_open", lambda options: False)
 
 
 def assert_goes_on(path):
@@ -50,8 +60,16 @@ def assert_goes_on(path):
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_released_file_opens_whole_and_goes_on(path):
+def test_a_released_file_opens_whole_and_goes_on(path, closed):
     assert_goes_on(path)
+
+
+@pytest.mark.parametrize("name", ["hathaway", "poisson", "exposure", "changed-plane"])
+def test_a_released_file_is_open_to_a_far_row_at_once(name):
+    learner = released(SAVED / "cf9e7f6" / f"{name}.state.json")[0]
+    far = np.full(learner.prior.dimension, 99_999.0).squeeze().tolist()
+    action = replace(learner.rule, loss=losses.SquaredError()).predict_one(far)
+    assert action == pytest.approx(far, rel=1e-3)
 
 
 def test_every_family_method_and_loss_has_a_file():
@@ -98,7 +116,7 @@ class TestTheCommandsCheckpoint:
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("v1/*.state.json")), ids=lambda path: path.name)
-def test_a_file_from_before_the_release_opens_whole_and_goes_on(path):
+def test_a_file_from_before_the_release_opens_whole_and_goes_on(path, closed):
     queries, expected = json.loads((path.parent / "answers.json").read_text())[path.name]
     model = getattr(eb, OPENERS.get(path.name.split(".")[0], "Learner")).load(path)
     if isinstance(model, eb.Keyed):

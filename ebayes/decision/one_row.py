@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from collections.abc import Callable
+from functools import cache
 from math import exp
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..families import Vectors
+from ..families import Extensible
 from ..inference import RowPrior
 from ..losses import Policy
 from ..losses.estimation import PosteriorMean
@@ -18,54 +19,101 @@ from ..losses.finite import Table
 from ..prior import Prior
 
 Act = Callable[[Any, float], Any]  # (x, known) to the action
+Floor = Callable[[Any, float], float]
 Cuts = tuple[list[float], list[Any]]  # edges, and the action between each two; None where in doubt
 
 UNCUT: Cuts = [], [None]
 WORTH_CUTTING = 400  # rows decided one by one before the cut points are worth finding
 REMEMBERED = 1024  # distinct rows
+RUNG = 1.1  # the ratio of the se, exposures or trials that share a floor
 ORDINARY = 1e50  # the length of a row whose squares are sure to stay finite
 
 
-def compiled(row_prior: RowPrior, policy: Policy, cuts: Callable[[], Cuts]) -> Act:
+def compiled(
+    row_prior: RowPrior, policy: Policy, cuts: Callable[[], Cuts], many: Callable[[Rows], Array]
+) -> Act:
     prior, weights = row_prior.prior, row_prior.plain_weights
 
     def general(x: Any, known: float) -> Any:
-        posterior = row_prior.posterior(Rows.of(np.array([x]), known))
-        return policy.decode(policy.choose(posterior.probabilities)).tolist()[0]
+        return many(Rows.of(np.array([x]), known)).tolist()[0]
 
     if weights is None:
         return _remembering(general) if row_prior.resolution else general
-    act, family = _by_odds(prior, weights, policy, general), prior.family
+    family, floor = prior.family, _floor(row_prior)
+    act = _by_odds(prior, weights, floor, policy.choose_one, general)
     means = policy.values if isinstance(policy, PosteriorMean) else np.empty(())
-    if vectors := family.ability(Vectors):
-        if means.ndim == 2:
-            return _averaging_vectors(vectors.relative_scorer(prior.theta), weights, means, act)
+    if family.multivariate:
+        if means.ndim == 2 and (scorer := _relative(row_prior)):
+            return _averaging_vectors(*scorer, weights, means, act)
         return act
     if family.discrete:
         return _remembering(act)
     if means.ndim == 1:
-        return _averaging(prior, weights, means, act)
+        return _averaging(prior, weights, floor, means, act)
     return _cutting(prior, cuts, act) if isinstance(policy, Table) else act
 
 
-def _by_odds(prior: Prior, weights: Array, policy: Policy, general: Act) -> Act:
-    score, shares, choose = prior.family.scorer(prior.theta), weights.tolist(), policy.choose_one
+def _floor(row_prior: RowPrior) -> Floor:
+    """For a row: the log of Σ weight × exp(kernel) above which it is no surprise."""
+    prior = row_prior.prior
+    if row_prior.opening is None:
+        return lambda x, known: -math.inf
+    base, idle = prior.family.base_scorer(), prior.idle
+
+    @cache
+    def ordinary(step: int) -> float:
+        """The most, for any se, exposure or trials in one step of a ladder."""
+        return float(row_prior.ordinary(RUNG ** (step + np.array([0.0, 1.0]))).max())
+
+    def floor(x: Any, known: float) -> float:
+        return ordinary(math.floor(math.log(known, RUNG))) - base(x, known)
+
+    if idle is None or not prior.family.ability(Extensible):
+        return floor
+    # The scorer leaves out how far these columns are from their centres.
+    centre, spread = (f(prior.theta[0], 1.0) for f in (prior.family.centre, prior.family.spread))
+    gain = idle / spread
+    return lambda x, known: floor(x, known) + (far := math.hypot(*((x - centre) * gain))) * far / 2
+
+
+def _relative(row_prior: RowPrior) -> tuple[Act, float] | None:
+    """The quickest scorer of vectors, and the Σ weight × exp(score) of the least ordinary row."""
+    prior = row_prior.prior
+    if not (family := prior.family.ability(Extensible)):
+        return None
+    score, x = family.relative_scorer(prior.theta), family.centre(prior.theta[0], 1.0)
+    floor, offset = _floor(row_prior), family.scorer(prior.theta)(x, 1.0)[0] - score(x, 1.0)[0]
+    least = max(exp(min((usual := floor(x, 1.0)) - offset, 1.0)), 1e-150)
+    if prior.idle is None or row_prior.opening is None:
+        return score, least
+    return lambda x, known: score(x, known) - (floor(x, known) - usual), least
+
+
+def _by_odds(
+    prior: Prior, weights: Array, floor: Floor, choose: Callable[[list[float]], Any], general: Act
+) -> Act:
+    score, shares = prior.family.scorer(prior.theta), weights.tolist()
 
     def act(x: Any, known: float) -> Any:
         scores = score(x, known)
         top = max(scores)
         if not top > -1e6:  # far out, rounding decides, and must decide as it does for an array
             return general(x, known)
-        action = choose([w * exp(s - top) for w, s in zip(shares, scores)])  # noqa: B905
+        odds = [w * exp(s - top) for w, s in zip(shares, scores)]  # noqa: B905
+        action = choose(odds) if top + math.log(sum(odds)) > floor(x, known) else None
         return general(x, known) if action is None else action
 
     return act
 
 
-def _averaging(prior: Prior, weights: Array, means: Array, otherwise: Act) -> Act:
+def _averaging(prior: Prior, weights: Array, floor: Floor, means: Array, otherwise: Act) -> Act:
     """The posterior mean in one loop, for rows whose densities need no rescaling."""
     kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
     terms = list(zip(kernels, weights.tolist(), means.tolist(), strict=True))
+    usual = prior.family.default_known or 1.0
+    x = prior.family.centre(prior.theta[:1], usual)
+    fixed = not np.ndim(prior.family.log_base(Rows.of(x, usual)))  # then so is the floor
+    least = max(exp(min(floor(x[0], usual), 400)), 1e-150) if fixed else math.inf
 
     def act(x: float, known: float) -> float:
         total = mean = 0.0
@@ -75,18 +123,23 @@ def _averaging(prior: Prior, weights: Array, means: Array, otherwise: Act) -> Ac
                 mean += p * value
         except OverflowError:
             return otherwise(x, known)
-        return mean / total if 1e-150 < total < 1e150 else otherwise(x, known)
+        if least < total and total < 1e150 and known == usual:
+            return mean / total
+        plain = 1e-150 < total < 1e150 and math.log(total) > floor(x, known)
+        return mean / total if plain else otherwise(x, known)
 
     return act
 
 
-def _averaging_vectors(score: Act, weights: Array, means: Array, otherwise: Act) -> Act:
+def _averaging_vectors(
+    score: Act, least: float, weights: Array, means: Array, otherwise: Act
+) -> Act:
     weigh, exps = (np.vstack([means.T, np.ones(len(means))]) * weights).dot, np.exp
 
     def act(x: Array, known: float) -> list[float]:
         sums = weigh(exps(score(x, known))).tolist()
         total = sums.pop()
-        return [value / total for value in sums] if total > 1e-150 else otherwise(x, known)
+        return [value / total for value in sums] if total > least else otherwise(x, known)
 
     return act
 
@@ -94,17 +147,26 @@ def _averaging_vectors(score: Act, weights: Array, means: Array, otherwise: Act)
 def one_posterior(row_prior: RowPrior, known: float) -> Callable[[Array], Array]:
     """For a row that is given as an array of its columns."""
     prior, weights = row_prior.prior, row_prior.plain_weights
-    vectors = prior.family.ability(Vectors)
-    score = vectors and weights is not None and vectors.relative_scorer(prior.theta)
+    vectors = prior.family.multivariate
 
-    def posterior(x: Array) -> Array:
-        if score and math.hypot(*x.tolist()) < ORDINARY:
-            odds = np.exp(score(x, known)) * weights
-            if (total := odds.sum()) > 1e-150:
-                return odds / total
+    def general(x: Array, known: float) -> Array:
         return row_prior.posterior(Rows.of(x[None] if vectors else x, known)).probabilities[:, 0]
 
-    return posterior
+    if weights is None or not vectors:
+        return lambda x: general(x, known)
+    if scorer := _relative(row_prior):
+        score, least = scorer
+
+        def quick(x: Array, known: float) -> Array:
+            odds = np.exp(score(x, known)) * weights
+            return odds / total if (total := odds.sum()) > least else general(x, known)
+    else:
+        quick = _by_odds(prior, weights, _floor(row_prior), _normalised, general)
+    return lambda x: (quick if math.hypot(*x.tolist()) < ORDINARY else general)(x, known)
+
+
+def _normalised(odds: list[float]) -> Array:
+    return np.divide(odds, sum(odds))
 
 
 def _remembering(otherwise: Act) -> Act:
@@ -165,7 +227,8 @@ def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> A
     It must win even with each atom's probability at twice its distance beyond its ends' values.
     """
     points = grid, (grid[1:] + grid[:-1]) / 2
-    log, middle = (np.log(row_prior.posterior(Rows.of(x, known)).probabilities) for x in points)
+    posteriors = [row_prior.posterior(Rows.of(x, known)) for x in points]
+    log, middle = (np.log(np.maximum(each.probabilities, 1e-300)) for each in posteriors)
     above, below = np.abs(log[:, 1:] - middle), np.abs(log[:, :-1] - middle)
     reach = 2 * np.maximum(above, below) + 1e-8
     least, most = np.exp(middle - reach), np.exp(np.minimum(middle + reach, 0))
@@ -175,4 +238,6 @@ def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> A
         extra = np.delete(policy.table, code, axis=0) - policy.table[code]
         margin = extra.clip(0) @ least[:, where] + extra.clip(None, 0) @ most[:, where]
         codes[where[(margin <= 1e-150).any(axis=0)]] = -1
-    return codes
+    ends, inside = (each.novel is not None and each.novel > 0 for each in posteriors)
+    ends = np.broadcast_to(ends, len(grid))
+    return np.where(ends[1:] | ends[:-1] | inside, -1, codes)

@@ -9,14 +9,17 @@ import numpy as np
 
 from ..data import BLOCK, MAX_MAGNITUDE, Array, Rows
 from ..families import Normal
-from ..inference import RowPrior
-from ..inference.likelihood import SHARP
-from ..losses import Loss, Policy
+from ..inference import Opening, RowPrior
+from ..losses import Loss, Policy, SquaredError
 from ..losses.base import Targeted
 from ..losses.finite import Table
 from ..prior import Prior
 from .one_row import Act, Cuts, compiled, cut_points, one_posterior
+from .places import Places, own
 from .reader import Quick, Reader
+
+type Belief = tuple[Array, Array | None]  # over the atoms (k, m), and that θ is none of them (m,)
+type Part = tuple[slice | Array, Policy, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class Rule:
     loss: Loss
     reader: Reader = field(default=Reader(), repr=False)
     resolution: float = 0.0  # if set, each row stands for an interval this wide
+    opening: Opening | None = field(default=None, repr=False)  # None takes the prior as exact
 
     def __post_init__(self) -> None:
         if self.prior is not None:
@@ -42,7 +46,7 @@ class Rule:
             object.__setattr__(self, "reader", reader)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rule, (self.prior, self.loss, self.reader, self.resolution)
+        return Rule, (self.prior, self.loss, self.reader, self.resolution, self.opening)
 
     # For users
 
@@ -77,7 +81,7 @@ class Rule:
     ) -> dict[Any, float]:
         """{action: posterior expected loss}, for a loss's listed actions or for those given."""
         reader, rows = self.reader.one(x, **known)
-        _, policy, posterior = next(self.seen_by(reader).parts(rows))
+        *_, (_, policy, posterior) = self.seen_by(reader).parts(rows)
         if actions is None:
             if not isinstance(policy, Table):
                 raise ValueError("this loss has no list of actions: give actions=[...]")
@@ -93,48 +97,60 @@ class Rule:
 
     # On checked rows
 
-    @cached_property
+    @property
     def policy(self) -> Policy:
-        return self.loss.bind(self.prior or self._alone(None))
+        return self._places.policy
 
     @cached_property
     def row_prior(self) -> RowPrior:
         assert self.prior is not None
-        return RowPrior(self.prior, self.resolution)
+        return RowPrior(self.prior, self.resolution, self.opening)
 
     def posterior(self, rows: Rows) -> Array:
         """(k, m)"""
-        if self.prior is None:
-            return np.ones((1, len(rows)))
-        return self.row_prior.posterior(rows).probabilities
+        return self.believed(rows)[0]
 
-    def parts(self, rows: Rows) -> Iterator[tuple[slice | Array, Policy, Array]]:
-        """The rows in groups, each with its policy and its posterior."""
-        alone = np.full(len(rows), self.prior is None)
-        if self.prior is not None and self.loss.averaged and self.prior.family.noiseless:
-            alone = (rows.known == 0) & ~rows.missing
-        lone, size = np.flatnonzero(alone), self.loss.together
-        for start in range(0, len(lone), size):
-            group = lone[start : start + size]
-            yield group, self.loss.bind(self._alone(rows[group])), np.eye(len(group))
-        rest = np.flatnonzero(~alone) if alone.any() else None
-        for start in range(0, len(rows) if rest is None else len(rest), BLOCK):
+    def believed(self, rows: Rows) -> Belief:
+        if self.prior is None:
+            return np.ones((1, len(rows))), (~rows.missing).astype(float)
+        posterior = self.row_prior.posterior(rows)
+        novel = posterior.novel if self.loss.points > 1 else None
+        if self.loss.averaged and self.prior.family.noiseless and not np.all(rows.known):
+            novel = np.where((rows.known == 0) & ~rows.missing, 1.0, 0 if novel is None else novel)
+        return posterior.probabilities, novel
+
+    def parts(self, rows: Rows, belief: Belief | None = None) -> Iterator[Part]:
+        """The rows in groups, each with its policy and its posterior. A later group overrules."""
+        for start in range(0, len(rows), BLOCK):
             block = slice(start, start + BLOCK)
-            index = block if rest is None else rest[block]
-            yield index, self.policy, self.posterior(rows[index])
+            part = rows[block]
+            posterior, novel = self.believed(part) if belief is None else _cut(belief, block)
+            if novel is None or not novel.all():
+                yield block, self.policy, posterior
+            if novel is not None:
+                surprising, size = np.flatnonzero(novel), self._places.together
+                for group in (surprising[i : i + size] for i in range(0, len(surprising), size)):
+                    yield (
+                        start + group,
+                        *self._places.beyond(part[group], posterior[:, group], novel[group]),
+                    )
 
     def actions(self, rows: Rows) -> Array:
         return self.assess(rows, expected=False)[0]
 
-    def assess(self, rows: Rows, expected: bool = True) -> tuple[Array, Array]:
+    def assess(
+        self, rows: Rows, expected: bool = True, belief: Belief | None = None
+    ) -> tuple[Array, Array]:
         """The actions, and their expected losses or else an empty array."""
-        policy, codes, losses = self.decided(rows, expected)
+        policy, codes, losses = self.decided(rows, expected, belief)
         return policy.decode(codes), losses
 
-    def decided(self, rows: Rows, assess: bool = False) -> tuple[Policy, Array, Array]:
+    def decided(
+        self, rows: Rows, assess: bool = False, belief: Belief | None = None
+    ) -> tuple[Policy, Array, Array]:
         """A policy that can name the codes, the codes, and if asked their expected losses."""
         expected, codes = np.empty(len(rows) * assess), None
-        for index, policy, posterior in self.parts(rows):
+        for index, policy, posterior in self.parts(rows, belief):
             chosen = policy.choose(posterior)
             if codes is None:
                 codes = np.empty((len(rows), *chosen.shape[1:]), chosen.dtype)
@@ -143,12 +159,22 @@ class Rule:
                 expected[index] = policy.expected(posterior, chosen)
         if codes is None:
             policy = self.policy
-            codes = policy.choose(np.empty((len(self.prior) if self.prior else 1, 0)))
+            codes = policy.choose(np.empty((len(self._places.atoms), 0)))
         return policy, codes, expected
+
+    def sketched(self, rows: Rows) -> Array:
+        """The codes on a grid of rows. A loss that is called for each new θ keeps to the atoms."""
+        quick = self.prior is None or (isinstance(self.loss, Targeted) and self.loss.target is None)
+        return self.decided(rows, belief=None if quick else (self.posterior(rows), None))[1]
+
+    def needs_scale(self, expected: bool) -> bool:
+        """Does the answer for a row by itself depend on a free scale, which one row cannot show?"""
+        mean = isinstance(self.loss, SquaredError) and self.loss.target in (None, "mean")
+        return self._places.atoms.free_noise and self._places.points > 1 and (expected or not mean)
 
     def seen_by(self, reader: Reader) -> Rule:
         """With the columns that a reader has found, where there is no prior to fix them."""
-        return self if self.prior is not None else Rule(None, self.loss, reader)
+        return self if self.prior is not None else replace(self, reader=reader)
 
     # One row at a time
 
@@ -170,7 +196,7 @@ class Rule:
     @cached_property
     def act(self) -> Act:
         """The action for one row that `quick` has passed."""
-        return compiled(self.row_prior, self.policy, lambda: self.cuts)
+        return compiled(self.row_prior, self.policy, lambda: self.cuts, self.actions)
 
     @cached_property
     def cuts(self) -> Cuts:
@@ -204,13 +230,19 @@ class Rule:
             return tuple(action[name] for name in self.reader.columns or range(len(action)))
         return tuple(action) if isinstance(action, list | np.ndarray) else action
 
-    def _alone(self, rows: Rows | None) -> Prior:
-        """The atom that best explains each row. For a missing row, or none at all, one at 0."""
-        family = self.reader.family or Normal()
-        if rows is None:
+    @cached_property
+    def _places(self) -> Places:
+        """Before there is a prior, a row that says nothing gets a guess, or else an atom at 0."""
+        if self.prior is not None:
+            counts = None if self.opening is None else self.row_prior.tails.worth
+            return Places(self.loss, self.prior, counts, self.opening)
+        if not (atoms := self.opening and self.opening.guess):
+            family = self.reader.family or Normal()
             shape = (1, self.reader.dimension or family.columns or 1) if family.multivariate else 1
-            rows = Rows.of(np.zeros(shape), self._known)
-        x, known = np.nan_to_num(rows.x), np.nan_to_num(rows.each_known, nan=self._known)
-        spread = SHARP * np.where(x == 0, 1, np.abs(x).clip(1e-100, 1e100))
-        theta = family.alone(replace(rows, x=x, known=known), spread)
-        return Prior.of(family, np.full(len(x), 1 / len(x)), theta)
+            theta = own(family, Rows.of(np.zeros(shape), self._known), None, 1)[0]
+            atoms = Prior.of(family, np.ones(1), theta)
+        return Places(self.loss, atoms, None, self.opening)
+
+
+def _cut(belief: Belief, index: slice) -> Belief:
+    return belief[0][:, index], None if belief[1] is None else belief[1][index]

@@ -117,6 +117,20 @@ class Family(Settings):
         kernels = [self.kernel(math, *atom) for atom in theta.tolist()]
         return lambda x, known: [kernel(x, known) for kernel in kernels]
 
+    def base_scorer(self) -> Callable[[Any, float], float]:
+        """`log_base` for one row. Most are constants, and then cost nothing."""
+        one, shape = np.ones(1), (3, self.columns or 1) if self.multivariate else 3
+
+        def base(x: Any, known: float) -> float:
+            return np.asarray(self.log_base(Rows(np.array([x]), w=one, known=known))).item()
+
+        if self.columns is None or not self.support[0] < 1 < 7 < self.support[1]:
+            return base
+        x = np.resize([1.0, 2.0, 7.0], shape)
+        levels = np.ravel(self.log_base(Rows.of(x, np.array([9.0, 10.0, 15.0]))))
+        level = float(levels[0])
+        return base if np.ptp(levels) else lambda x, known: level
+
     def quantile(self, theta: Array, u: Array, known: Array | float) -> Array:
         """(..., m): the least x with F(x) ≥ u. Several dimensions map u (m, d) to (..., m, d)."""
         # Floats sort as their bits do, so 64 halvings settle any scale.
@@ -131,12 +145,12 @@ class Family(Settings):
 
     def spread(self, theta: Array, known: float) -> Array:
         """(...) or (..., d): the standard deviation, or what stands for it."""
-        ends = self.quantile(theta, special.ndtr(np.array([-1.0, 1.0])), known)
+        ends = self.quantile(theta, special.ndtr(np.array([-1.0, 1.0])), _by_atom(known))
         return np.maximum((ends[..., 1] - ends[..., 0]) / 2, 0.5 * self.discrete)
 
     def centre(self, theta: Array, known: float) -> Array:
         """(...) or (..., d): the median, or another point in the bulk."""
-        return self.quantile(theta, np.array([0.5]), known)[..., 0]
+        return self.quantile(theta, np.array([0.5]), _by_atom(known))[..., 0]
 
     def affinity(self, a: Array, b: Array, known: float) -> Array:
         """(len(a), len(b)): ∫√(fg)."""
@@ -171,6 +185,33 @@ class Family(Settings):
         if self.discrete and x[-1] - x[0] < 10_000:
             return x[0] + np.sum(1 - self.cdf(theta, np.arange(x[0], x[-1]), 1.0))
         return np.average(x, weights=np.exp(-(scores**2) / 2))
+
+    def targets(self, theta: Array) -> Array:
+        """(k,) or (k, d): `target` for many atoms at once."""
+        if self.fields[0] == self.estimated:
+            return theta[:, : dimension(self, theta)] if self.multivariate else theta[:, 0]
+        return np.array([self.target(self.atom(each)) for each in theta], float)
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        """(P, k, p): where each atom may truly lie, had it been estimated from `count` (k,) rows.
+
+        The points are at the normal scores z (P, d), and under the weights w they should keep the
+        atom's mean, unless that is all but at a bound. `known` is one number, or one an atom.
+        """
+        spread = self.spread(theta, known)
+        if self.located:
+            points = np.repeat(theta[None], len(z), axis=0)
+            error = spread.reshape(len(theta), -1) / np.sqrt(count)[:, None]
+            points[..., : z.shape[1]] += z[:, None] * error
+            return points
+        # As far as one spread moves a row's own atom, and never past a bound.
+        centre, whole = self.centre(theta, known), np.round if self.discrete else np.asarray
+        x = (whole(np.clip(centre + 1.01 * side * spread, *self.support)) for side in (-1, 1))
+        below, above = (self.alone(Rows.of(each, known), spread) for each in x)
+        move = z[:, :1, None] * (above - below) / (2 * np.sqrt(count)[:, None])
+        low, high = np.transpose(self.bounds)
+        room = np.minimum(np.where(move > 0, high - theta, theta - low), 1e300) + TINY
+        return theta + 0.99 * room * np.tanh(move / room)
 
     def pack(self, **fields: Any) -> Array:
         """(k, p) from each field's values, one an atom."""
@@ -232,6 +273,11 @@ class Family(Settings):
 def parameters(theta: Array) -> list[Array]:
     """Each field as (..., 1), ready to meet a row of m values."""
     return [theta[..., i, None] for i in range(theta.shape[-1])]
+
+
+def _by_atom(known: Any) -> Any:
+    """If each atom has its own se, exposure or trials, as a column like `parameters`."""
+    return known[:, None] if np.ndim(known) else known
 
 
 def wrong_fields(family: Family, fields: dict[str, Any]) -> ValueError:

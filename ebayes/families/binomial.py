@@ -66,6 +66,13 @@ class Binomial(Counts, Coarse):
     def alone(self, rows: Rows, spread: Array) -> Array:
         return _share(rows.x, rows.each_known - rows.x)[:, None]
 
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        # This angle has the same standard error at any p, 0 and 1 included.
+        turn = z / (2 * np.sqrt(count * np.maximum(known, 1)))
+        least = w @ np.sin(turn) ** 2
+        angle = np.arcsin(np.sqrt(np.clip((theta[:, 0] - least) / (1 - 2 * least), 0, 1)))
+        return np.clip(np.sin(angle + turn) ** 2, TINY, NEARLY_ONE)[..., None]
+
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         return resp @ np.stack([rows.x, rows.known - rows.x], axis=1)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data import TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel
+from .forms import factors
 
 LEAST_MEAN = 1e-150
 
@@ -42,6 +43,12 @@ class Exponential(Family):
 
     def atom(self, theta: Array) -> Atom:
         return Atom(rate=float(theta[0]), mean=float(1 / theta[0]))
+
+    def targets(self, theta: Array) -> Array:
+        return self.centre(theta, 1.0)
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        return theta / factors(z, w, 1 / count)[..., None]
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return 1 / (shares @ (1 / theta))

@@ -4,11 +4,23 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..data import Array, Rows
+from ..data import TINY, Array, Rows
 from .abilities import Restricted
 from .base import POSITIVE, REAL, Atom, Family
 
 LEAST_COUNT = 1e-9  # keeps the logarithm of a rate finite
+
+
+def factors(z: Array, w: Array, variance: Array) -> Array:
+    """(P, k): lognormal, of mean 1 and these variances (k,), at the normal scores z (P, 1)."""
+    points = np.exp(z * np.sqrt(np.log1p(variance)))
+    return points / (w @ points)
+
+
+def squared_roots(mean: Array, z: Array, variance: Array) -> Array:
+    """(P, k): of this mean, with a normal root. That has one variance at any rate, 0 included."""
+    root = np.sqrt(np.maximum(mean - variance, 0)) + z * np.sqrt(variance)
+    return np.maximum(root * root, TINY)
 
 
 class LocationScale(Family):
@@ -39,6 +51,9 @@ class Counts(Restricted):
 
     def atom(self, theta: Array) -> Atom:
         return Atom(**dict.fromkeys([*self.fields, "mean"], float(theta[0])))
+
+    def targets(self, theta: Array) -> Array:
+        return theta[:, 0]
 
     def position(self, rows: Rows) -> Array:
         return rows.x / np.where(rows.each_known > 0, rows.known, np.nan)

@@ -9,6 +9,7 @@ from scipy import special
 from ..data import TINY, Array, Rows
 from .base import POSITIVE, Atom, Constraint, Family, Kernel, parameters
 from .exponential import LEAST_MEAN
+from .forms import factors
 from .normal import LOG_ROOT_2PI
 from .scales import fit_variances
 
@@ -71,6 +72,13 @@ class Gamma(Family):
     def atom(self, theta: Array) -> Atom:
         shape, scale = theta.tolist()
         return Atom(shape=shape, scale=scale, mean=shape * scale)
+
+    def targets(self, theta: Array) -> Array:
+        return self.centre(theta, 1.0)
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        mean = self.centre(theta, 1.0) * factors(z, w, 1 / np.maximum(count * theta[:, 0], 1))
+        return _packed(mean, np.broadcast_to(theta[:, 0], mean.shape))
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return _packed(shares @ self.centre(theta, 1.0), 1 / (shares @ (1 / theta[:, 0])))

@@ -8,7 +8,7 @@ lazy from scipy.stats import nbinom
 
 from ..data import TINY, Array, Rows
 from .base import POSITIVE, Constraint, Family, Kernel, affinity_of_cells, parameters, remembered
-from .forms import LEAST_COUNT
+from .forms import LEAST_COUNT, squared_roots
 
 # The size has no sufficient statistic, so the likelihood is kept at each of a grid of sizes. It is
 # so smooth in log size that a polynomial through the best nine finds the maximum between them.
@@ -68,6 +68,11 @@ class NegativeBinomial(Family):
 
     def centre(self, theta: Array, known: float) -> Array:
         return theta[..., 0]
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        mean, size = theta.T
+        mean = squared_roots(mean, z, (1 / count + mean / np.maximum(count * size, 1)) / 4)
+        return np.stack(np.broadcast_arrays(mean, size), axis=-1)
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return np.column_stack([shares @ theta[:, 0], 1 / (shares @ (1 / theta[:, 1]))])

@@ -7,7 +7,7 @@ from scipy import special
 
 from ..data import TINY, Array, Rows
 from .base import POSITIVE, Constraint, Kernel
-from .forms import LEAST_COUNT, Counts
+from .forms import LEAST_COUNT, Counts, squared_roots
 
 
 class Poisson(Counts):
@@ -50,6 +50,10 @@ class Poisson(Counts):
     def alone(self, rows: Rows, spread: Array) -> Array:
         exposure = np.where(rows.each_known > 0, rows.known, 1.0)
         return (np.maximum(rows.x, LEAST_COUNT) / exposure)[:, None]
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        exposure = count * np.where(known, known, 1.0)
+        return squared_roots(theta[:, 0], z, 1 / (4 * exposure))[..., None]
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         return resp @ np.stack([rows.x, rows.each_known], axis=1)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 lazy from scipy import stats
 
 from ..data import EPSILON, TINY, Array, Rows, midpoints
@@ -119,6 +120,13 @@ class Translation(Searching):
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return self._whole(shares @ theta)
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        points, noise = super().around(theta, z, w, count, known), self._noise
+        if not noise.heavy:  # a single row leaves the noise's own shape, turned round
+            own = theta + noise.median - noise.ppf(special.ndtr(z))[..., None]
+            points = np.where(count[:, None] == 1, own, points)
+        return self._whole(points)
 
     def leeway(self, theta: Array, known: float) -> Array:
         return np.full(theta.shape, self._noise.spread * (not self.discrete))

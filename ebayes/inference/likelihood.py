@@ -12,24 +12,28 @@ LEAST_LOG = -500.0  # exp is slow near underflow
 SHARP = 1e-6  # of its value: the scale given to an atom that one row alone suggests
 
 
-def log_likelihoods(prior: Prior, rows: Rows, resolution: float = 0.0) -> Array:
-    """(k, m), each row's up to a constant of its own, for any rows that a reader has passed.
+def log_likelihoods(
+    prior: Prior, rows: Rows, resolution: float = 0.0, whole: bool = False
+) -> Array:
+    """(k, m), for any rows that a reader has passed; unless `whole`, less a constant for each row.
 
     With a resolution, each row stands for its rounding interval. A missing row says nothing.
     """
     family, absent = prior.family, rows.missing
     if absent.any():
         log = np.zeros((len(prior), len(rows)))
-        log[:, ~absent] = log_likelihoods(prior, rows[~absent], resolution)
+        log[:, ~absent] = log_likelihoods(prior, rows[~absent], resolution, whole)
         return log
     if family.noiseless and not np.all(rows.known):
         sharp = SHARP * (family.default_known or 1.0)
         rows = replace(rows, known=np.where(rows.each_known == 0, sharp, rows.known))
+    if prior.idle is not None and not whole:  # their terms cancel, but would take the digits
+        rows = replace(rows, x=np.where(prior.idle, family.centre(prior.theta[0], 1.0), rows.x))
     rows = _within_reach(prior, rows)
     log = family.log_kernel(prior.theta, rows)
-    if not resolution:
-        return log
-    return log_interval(family, prior.theta, rows, resolution, log + family.log_base(rows))
+    if whole or resolution:
+        log += family.log_base(rows)
+    return log_interval(family, prior.theta, rows, resolution, log) if resolution else log
 
 
 def log_interval(family: Family, theta: Array, rows: Rows, width: float, rough: Array) -> Array:
@@ -55,8 +59,6 @@ def scaled(log: Array) -> tuple[Array, Array]:
 def _within_reach(prior: Prior, rows: Rows) -> Rows:
     """With the same posteriors, but where floats still have the digits to show them."""
     family, (low, high) = prior.family, prior.reach
-    if prior.idle is not None:  # their terms cancel, but would take the digits with them
-        rows = replace(rows, x=np.where(prior.idle, family.centre(prior.theta[0], 1.0), rows.x))
     inside = len(rows) and np.max(low) <= rows.x.min() and rows.x.max() <= np.min(high)
     if inside or not ((rows.x < low) | (rows.x > high)).any():
         return rows

@@ -16,6 +16,8 @@ def log_joint(log: Array, weights: Array) -> Array:
 class Posterior:
     """Over k atoms, for each of m rows. It takes over the array of log-likelihoods."""
 
+    novel: Array | None = None  # (m,): the chance that θ is none of them, if any row has one
+
     def __init__(self, log: Array, weights: Array) -> None:
         self.probabilities, self._top = scaled(log_joint(log, weights))  # (..., k, m)
         self._total = self.probabilities.sum(axis=-2)

@@ -1,14 +1,24 @@
 """The prior that a row is judged against."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..data import Array, Rows
+from ..data import TINY, Array, Rows
 from ..prior import Prior
 from .likelihood import log_likelihoods
-from .posterior import Posterior
+from .opening import Opening
+from .posterior import Posterior, log_density
+from .tails import Tails
+
+# A chance of surprise up to this is taken as none, and a greater one is lowered to match. So
+# ordinary rows are judged on the atoms alone, quickly, and no action jumps.
+SLIGHT = 0.01
+BROKEN = 1000.0  # in log density: a redundant column is then off by 0.5% of its spread
+MOST_NUMBERS = 2**20  # atoms × rows × columns at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,23 +27,111 @@ class RowPrior:
 
     prior: Prior
     resolution: float = 0.0  # if set, each row stands for an interval this wide
+    opening: Opening | None = None  # None takes the atoms as the whole truth
 
     def weights(self, rows: Rows) -> Array:
         """(k, m), or (k, 1) if every row has the same."""
         return self.prior.weights[:, None]
 
-    def log_likelihoods(self, rows: Rows) -> Array:
-        return log_likelihoods(self.prior, rows, self.resolution)
+    def log_likelihoods(self, rows: Rows, whole: bool = False) -> Array:
+        return log_likelihoods(self.prior, rows, self.resolution, whole)
 
     def posterior(self, rows: Rows) -> Posterior:
-        return Posterior(self.log_likelihoods(rows), self.weights(rows))
+        prior, weights = self.prior, self.weights(rows)
+        plain = prior.idle is None and prior.redundant is None
+        posterior = Posterior(self.log_likelihoods(rows, plain and bool(self.opening)), weights)
+        if self.opening is None:
+            return posterior
+        whole = posterior if plain else Posterior(self.log_likelihoods(rows, True), weights)
+        if prior.redundant is None:
+            self._open(posterior, rows, whole.log_marginal)
+            return posterior
+        # Such a column has no say in what is a surprise, unless it has left its formula.
+        core = Posterior(log_likelihoods(prior.core, rows := prior.cored(rows), 0, True), weights)
+        self._open(posterior, rows, core.log_marginal)
+        if (broken := whole.log_marginal < core.log_marginal + self._thinness - BROKEN).any():
+            posterior.novel = np.where(
+                broken, 1.0, 0 if posterior.novel is None else posterior.novel
+            )
+        return posterior
+
+    @cached_property
+    def tails(self) -> Tails:
+        assert self.opening is not None
+        known = self.opening.known or self.prior.family.default_known or 1.0
+        return Tails(self.prior.core, known, self.opening.n)
+
+    def ordinary(self, known: Any) -> Any:
+        """A log density above which a row that has all its columns is no surprise."""
+        return self._least(known) + self._thinness
+
+    def _least(self, known: Any) -> Any:
+        assert self.opening is not None
+        novel, between = self.opening.novel, self.opening.between
+        peak = self.tails.log_novel_peak(known) + math.log(novel / (1 - novel))
+        if between:
+            peak = np.logaddexp(peak, self.tails.log_between_peak(known) + math.log(between))
+        return peak - math.log(SLIGHT)
 
     @cached_property
     def plain_weights(self) -> Array | None:
-        """(k,), if these times the family's own densities are the posterior odds of any row.
+        """(k,), if these times the family's own densities are the odds of any `ordinary` row.
 
         The paths for one row are built on them, and give way to `posterior` where there are none.
         """
         shape = (0, self.prior.dimension) if self.prior.family.multivariate else 0
         weights = self.weights(Rows.of(np.empty(shape)))
         return weights[:, 0] if weights.size and not self.resolution else None
+
+    @cached_property
+    def _usually(self) -> Array:
+        return self._least(self.tails.known)
+
+    @cached_property
+    def _thinness(self) -> float:
+        """What the redundant columns add to the log density of a row that keeps to them."""
+        prior = self.prior
+        if prior.redundant is None:
+            return 0.0
+        row = Rows.of(prior.family.centre(prior.theta[:1], 1.0))
+        return (log_density(prior, row) - log_density(prior.core, prior.cored(row))).item()
+
+    def _open(self, posterior: Posterior, rows: Rows, density: Array) -> None:
+        """Weigh the rows that may be surprises again."""
+        usual = not np.ndim(rows.known) and rows.known == self.tails.known
+        doubted = density < (self._usually if usual else self._least(rows.known))
+        if np.isnan(rows.x).any():
+            doubted = (doubted | np.isnan(rows.columns).any(axis=1)) & ~rows.missing
+        if not len(found := np.flatnonzero(doubted)):
+            return
+        size = MOST_NUMBERS // (len(self.prior) * self.prior.dimension) + 1
+        posterior.novel = np.zeros(len(rows))
+        for index in (found[start : start + size] for start in range(0, len(found), size)):
+            shared = self._shared(rows[index], posterior.probabilities[:, index], density[index])
+            posterior.probabilities[:, index], posterior.novel[index] = shared
+
+    def _shared(self, rows: Rows, atoms: Array, old: Array) -> tuple[Array, Array]:
+        """From the atoms' posterior and log density: their new one, and the chance of none."""
+        tails, opening = self.tails, self.opening
+        assert opening is not None
+        novel, shown = tails.log_novel(rows)
+        novel += np.log(opening.novel / (1 - opening.novel * shown))
+        if opening.between:
+            wide, shown = tails.log_between(rows)
+            shown = opening.between * shown
+            novel = np.logaddexp(novel, Posterior(wide, self.weights(rows) * shown).log_marginal)
+            kept = atoms * (1 - shown) + TINY * atoms
+            felt = _felt(novel, old + np.log(kept.sum(axis=0)))
+            return atoms + felt * (kept / kept.sum(axis=0) - atoms), felt
+        if not (surprise := _felt(novel, old)).any() or not self.prior.free_noise:
+            return atoms, surprise
+        shares = np.outer(opening.wild, self.prior.weights[tails.settled]).reshape(-1, 1)
+        wild = Posterior(tails.log_wild(rows).reshape(len(shares), -1), shares).log_marginal
+        return atoms + surprise * (tails.nearest(rows) - atoms), _felt(
+            novel, np.logaddexp(old, wild)
+        )
+
+
+def _felt(log: Array, other: Array) -> Array:
+    """The share of the first of two densities, past what is slight."""
+    return np.maximum(np.exp(log - np.logaddexp(log, other)) - SLIGHT, 0) / (1 - SLIGHT)

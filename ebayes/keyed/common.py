@@ -59,7 +59,10 @@ class Common:
 
     @cached_property
     def rule(self) -> Rule:
-        return replace(self.base, prior=self.copies) if self.tau else self.base
+        if not self.tau:
+            return self.base
+        opening = self.base.opening and replace(self.base.opening, n=np.inf)  # they are the doubt
+        return replace(self.base, prior=self.copies, opening=opening)
 
     @cached_property
     def rank_scores(self) -> RankScores:

@@ -30,6 +30,7 @@ def described_store(store: Store) -> dict[str, Any]:
     if model := shared.common:
         fields = {name: getattr(model, name) for name in COMMON}
         fields |= {"prior": model.prior, "resolution": model.base.resolution}
+        fields |= {"opening": model.base.opening}
         common = {name: described(v, {"family": model.prior.family}) for name, v in fields.items()}
     data, size = b"".join(head.rows for head in heads), reader.row_bytes
     table = [(head.fed, head.n, len(head.rows) // size) for head in heads]
@@ -58,7 +59,8 @@ def restored_store(saved: dict[str, Any], own: dict[str, Any]) -> Store:
         fields = {
             k: rebuilt(v, given={"family": reader.family}) for k, v in saved["common"].items()
         }
-        rule = Rule(fields.pop("prior"), options.loss, reader, fields.pop("resolution"))
+        opening = fields.pop("opening", None) or learner.rule.opening
+        rule = Rule(fields.pop("prior"), options.loss, reader, fields.pop("resolution"), opening)
         fields["tau"] *= options.loss.averaged  # the loss may be another
         common = Common(rule, **fields)
     shared = Shared(learner, saved["presumed"], common, 0, tuple(saved["due"]))

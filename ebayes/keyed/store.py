@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from ..data import Array, Rows
-from ..decision import Reader, Rule
+from ..decision import Belief, Reader, Rule
 from ..learner import Learner
 from ..methods import Hathaway
-from ..model import Options
+from ..model import Options, first_rule
 from ..prior import Prior
 from . import young
 from .common import MOST_ROWS, Common
@@ -31,13 +31,8 @@ class Answers:
         self.act, self.expected = act, expected
         self.parts: list[tuple[Array, ...]] = []  # (index, actions, expected losses)
 
-    def by_rule(self, index: Array, rule: Rule, rows: Rows) -> None:
-        self.parts.append((index, *rule.assess(rows, self.expected)))
-
-    def by_posterior(self, index: Array, rule: Rule, posterior: Array) -> None:
-        codes = rule.policy.choose(posterior)
-        losses = rule.policy.expected(posterior, codes) if self.expected else np.empty(0)
-        self.parts.append((index, rule.policy.decode(codes), losses))
+    def by_rule(self, index: Array, rule: Rule, rows: Rows, belief: Belief | None = None) -> None:
+        self.parts.append((index, *rule.assess(rows, self.expected, belief)))
 
     def in_order(self) -> tuple[Array, Array]:
         index, actions, losses = map(np.concatenate, zip(*self.parts, strict=True))
@@ -65,7 +60,7 @@ class Store:
 
     @property
     def alone(self) -> Rule:
-        return Rule(self.options.method.initial, self.options.loss, self.reader)
+        return first_rule(self.options, self.reader)
 
     def take(
         self, names: list[Hashable], codes: Array, reader: Reader, rows: Rows, answers: Answers
@@ -208,10 +203,37 @@ class Store:
                 leaving[int(group[i])] = int(rank[i]) + 1, not refuted[i]
         if answers.act:
             if common is not None and (by_belief := served & ~past).any():
-                answers.by_posterior(index[by_belief], common.rule, posterior[:, by_belief])
+                part = rows[by_belief]
+                belief = posterior[:, by_belief], common.base.believed(part)[1]
+                answers.by_rule(index[by_belief], common.rule, part, belief)
             if (alone := ~served & ~past).any():
-                answers.by_rule(index[alone], self.alone, rows[alone])
+                self._alone(heads, group, np.flatnonzero(alone), index, rows, answers)
         return held, past, leaving
+
+    def _alone(
+        self,
+        heads: list[FirstRows],
+        group: Array,
+        chosen: Array,
+        index: Array,
+        rows: Rows,
+        answers: Answers,
+    ) -> None:
+        """Decide the chosen rows as their keys' own learners would, before a first step."""
+        rule = self.alone
+        # A row's own estimate needs no earlier rows. A gap in it does, and so does a free scale.
+        needy = (rows.missing | np.isnan(rows.columns).any(axis=1))[chosen] | rule.needs_scale(
+            answers.expected
+        )
+        needy &= rule.prior is None and rule.opening is not None
+        if not needy.all():
+            answers.by_rule(index[chosen[~needy]], rule, rows[chosen[~needy]])
+        members = {int(group[part[0]]): part for part in split(group)} if needy.any() else {}
+        for i in chosen[needy].tolist():
+            own = members[int(group[i])]
+            data = heads[group[i]].rows + rows[own[(own < i) & (rows.w[own] > 0)]].table().tobytes()
+            before = self.reader.unpacked(data) if data else None
+            answers.by_rule(index[[i]], first_rule(self.options, self.reader, before), rows[[i]])
 
     @contextmanager
     def _all_or_nothing(self, names: list[Hashable]) -> Iterator[None]:

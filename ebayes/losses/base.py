@@ -1,5 +1,6 @@
 """A loss, and the policy that it becomes once the values of θ are known."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -40,13 +41,33 @@ class Policy(ABC):
 
     def through(self, mixing: Array) -> Policy:
         """The policy for other values of θ, each a mixture (a column of `mixing`) of these."""
-        raise NotImplementedError(f"{type(self).__name__} cannot serve a next observation")
+        return Mixed(self, mixing)
+
+
+class Mixed(Policy):
+    def __init__(self, inner: Policy, mixing: Array) -> None:
+        self.inner, self.mixing = inner, mixing
+
+    def choose(self, posterior: Array) -> Array:
+        return self.inner.choose(self.mixing @ posterior)
+
+    def losses(self, codes: Array) -> Array:
+        return self.mixing.T @ self.inner.losses(codes)
+
+    def decode(self, codes: Array) -> Array:
+        return self.inner.decode(codes)
+
+    def encode(self, actions: Sequence[Any]) -> Array:
+        return self.inner.encode(actions)
 
 
 class Loss(Settings):
     averaged: ClassVar[bool] = True  # may Gₙ be an average of candidates?
     # How many unrelated atoms one policy can serve, each as if it were the only one.
     together: ClassVar[int] = 1
+    # The points that stand for a θ whose place is unsure; 1 if the loss only names atoms.
+    points: ClassVar[int] = 5
+    sure: ClassVar[float] = math.inf  # the rows from which an atom's own error is not felt
 
     def bind(self, prior: Prior) -> Policy:
         return self.over(prior.atoms, prior.family.target)
@@ -62,22 +83,37 @@ class Targeted(Loss):
     target: str | Callable[[Any], Any] | None = None
 
     together: ClassVar = 64
+    points: ClassVar = 21  # they cost no calls, and quantiles and tails need them
+    vectors: ClassVar[bool] = False  # may the target be one?
 
-    def values(self, thetas: Sequence[Any], default: Callable[[Any], Any], vectors: bool) -> Array:
-        target = attrgetter(self.target) if isinstance(self.target, str) else self.target or default
+    @abstractmethod
+    def on(self, values: Array) -> Policy:
+        """The policy over these values of the target."""
+
+    def bind(self, prior: Prior) -> Policy:
+        if self.target is None:
+            return self.on(self._checked(prior.family.targets(prior.theta), lambda: prior.atoms))
+        return super().bind(prior)
+
+    def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
+        target = attrgetter(self.target) if isinstance(self.target, str) else self.target or target
         values = []
         for theta in thetas:
             try:
                 values.append(np.asarray(target(theta), float))
             except Exception as error:
                 raise ValueError(f"the loss's target failed at {theta}: {error!r}") from error
-            if not np.isfinite(values[-1]).all():
-                raise ValueError(f"the loss's target is {values[-1]} at {theta}")
-        if values[0].size == 1 and not vectors:
-            return np.reshape(values, -1)
-        if values[0].ndim > vectors:
+        return self.on(self._checked(np.array(values), lambda: thetas))
+
+    def _checked(self, values: Array, thetas: Callable[[], Sequence[Any]]) -> Array:
+        if not np.isfinite(values).all():
+            i = np.argwhere(~np.isfinite(values))[0, 0]
+            raise ValueError(f"the loss's target is {values[i]} at {thetas()[i]}")
+        if values[0].size == 1 and not self.vectors:
+            return values.reshape(-1)
+        if values[0].ndim > self.vectors:
             raise ValueError(
                 f"{type(self).__name__} needs a target that is one number"
-                f"{' or a vector' * vectors}, not of shape {values[0].shape}: give target="
+                f"{' or a vector' * self.vectors}, not of shape {values[0].shape}: give target="
             )
-        return np.array(values)
+        return values

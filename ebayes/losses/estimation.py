@@ -1,7 +1,8 @@
 """Losses for estimating a quantity of θ, each minimised in closed form."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -13,11 +14,14 @@ from .base import Policy, Targeted
 class SquaredError(Targeted):
     """‖action − target‖². The action is the posterior mean."""
 
+    points: ClassVar = 5  # only a mean and a variance are asked of them
+    vectors: ClassVar = True
+
     def __init__(self, target: str | Callable[[Any], Any] | None = None) -> None:
         super().__init__(target=target)
 
-    def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
-        return PosteriorMean(self.values(thetas, target, vectors=True))
+    def on(self, values: Array) -> Policy:
+        return PosteriorMean(values)
 
 
 class Quantile(Targeted):
@@ -29,8 +33,8 @@ class Quantile(Targeted):
         settings: dict[str, Any] = {"q": q, "target": target}
         super().__init__(**settings)
 
-    def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
-        return PosteriorQuantile(self.values(thetas, target, vectors=False), self.q, 1 - self.q)
+    def on(self, values: Array) -> Policy:
+        return PosteriorQuantile(values, self.q, 1 - self.q)
 
 
 class AbsoluteError(Targeted):
@@ -39,8 +43,8 @@ class AbsoluteError(Targeted):
     def __init__(self, target: str | Callable[[Any], Any] | None = None) -> None:
         super().__init__(target=target)
 
-    def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
-        return PosteriorQuantile(self.values(thetas, target, vectors=False), 1.0, 1.0)
+    def on(self, values: Array) -> Policy:
+        return PosteriorQuantile(values, 1.0, 1.0)
 
 
 class PosteriorMean(Policy):
@@ -88,3 +92,52 @@ class PosteriorQuantile(Policy):
     def losses(self, codes: Array) -> Array:
         error = codes - self.values[:, None]
         return np.maximum(self.over * error, -self.under * error)
+
+    def through(self, mixing: Array) -> Policy:
+        return PredictiveQuantile(self, mixing, None)
+
+
+class PredictiveQuantile(Policy):
+    """By bisection on the predictive cdf, which is interpolated where the family is continuous."""
+
+    def __init__(self, inner: PosteriorQuantile, mixing: Array, cdf: Array | None) -> None:
+        self.inner, self.smooth = inner, cdf is not None
+        self.values, mass = inner.values[inner.order], mixing[inner.order]
+        self.cdf, self.partial = mass.cumsum(axis=0), (mass * self.values[:, None]).cumsum(axis=0)
+        self.levels = self.cdf if cdf is None else cdf
+
+    def choose(self, posterior: Array) -> Array:
+        q = self.inner.q
+        p, last = posterior.T, len(self.values) - 1
+        low, high = np.full(len(p), -1), np.full(len(p), last)
+        for _ in range((last + 1).bit_length()):
+            middle = (low + high + 1) // 2
+            below = (np.vecdot(self.levels[middle], p) < q) & (middle < high)
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        if not self.smooth:
+            return self.values[high]
+        low = np.maximum(high - 1, 0)
+        start, end = np.vecdot(self.levels[low], p), np.vecdot(self.levels[high], p)
+        t = np.clip((q - start) / np.maximum(end - start, 1e-300), 0, 1)
+        return self.values[low] + t * (self.values[high] - self.values[low])
+
+    def choose_one(self, odds: list[float]) -> Any:
+        q = sum(odds) * self.inner.q
+        levels = self.levels.dot(odds)
+        if self.smooth:
+            return float(np.interp(q, levels, self.values))
+        low, high = levels[:-1].searchsorted([q * (1 - 1e-9), q * (1 + 1e-9)]).tolist()
+        return self.values.item(low) if low == high else None
+
+    def losses(self, codes: Array) -> Array:
+        index = np.searchsorted(self.values, codes, side="right") - 1
+        left = (self.cdf[index] * codes[:, None] - self.partial[index]) * (index >= 0)[:, None]
+        right = self.partial[-1] - codes[:, None] + left
+        return (self.inner.over * left + self.inner.under * right).T
+
+    def through(self, mixing: Array) -> Policy:
+        new = copy(self)
+        new.cdf, new.partial, new.levels = (
+            v @ mixing for v in (self.cdf, self.partial, self.levels)
+        )
+        return new

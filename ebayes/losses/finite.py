@@ -80,8 +80,8 @@ class Threshold(Targeted):
             raise ValueError("actions must be distinct names for no, yes and (if priced) abstain")
         return self
 
-    def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
-        above = self.values(thetas, target, vectors=False) > self.threshold
+    def on(self, values: Array) -> Policy:
+        above = values > self.threshold
         table = [self.miss * above, self.false_alarm * ~above]
         if self.abstain is not None:
             table.append(np.full(len(above), self.abstain))
@@ -92,6 +92,7 @@ class ZeroOne(Loss):
     """Name the atom behind the row: the action is its id, and an error costs 1."""
 
     averaged: ClassVar = False  # an average has several atoms for one group
+    points: ClassVar = 1
 
     def bind(self, prior: Prior) -> Policy:
         return Naming(prior.ids)
@@ -124,6 +125,8 @@ class CostMatrix(Loss):
     """
 
     costs: dict[Hashable, dict[Hashable, float]]
+
+    points: ClassVar = 1
 
     def __init__(self, costs: Mapping[Any, Mapping[Any, float]]) -> None:
         super().__init__(**{"costs": costs})

@@ -1,7 +1,7 @@
 """A loss on what the same unit shows next, such as a stock level against demand."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from scipy import special
 from ..data import Array, Rows
 from ..prior import Prior
 from .base import Loss, Policy
-from .estimation import PosteriorQuantile
+from .estimation import PosteriorQuantile, PredictiveQuantile
 
 VALUES = 512  # of the next observation, shared among the atoms
 
@@ -27,6 +27,8 @@ class NextObservation(Loss):
     loss: Loss
     known: float | None = Field(default=None, gt=0)
 
+    sure: ClassVar = 50.0  # the error then adds 1% to the observation's own
+
     def __init__(self, loss: Loss, **settings: Any) -> None:
         super().__init__(**{"loss": loss, **settings})
 
@@ -36,53 +38,19 @@ class NextObservation(Loss):
             raise ValueError(f"give the next observation's {prior.family.known} as known=")
         values, mixing = (_drawn if prior.family.multivariate else _gridded)(prior, known)
         policy = self.over(list(values) if values.ndim == 2 else values.tolist(), np.asarray)
-        if isinstance(policy, PosteriorQuantile):
-            smooth = not prior.family.discrete and np.array_equal(policy.values, values)
-            cdf = prior.family.cdf(prior.theta, values, known).T if smooth else None
-            return PredictiveQuantile(policy, mixing, cdf)
+        smooth = not prior.family.discrete
+        if (
+            smooth
+            and isinstance(policy, PosteriorQuantile)
+            and np.array_equal(policy.values, values)
+        ):
+            return PredictiveQuantile(
+                policy, mixing, prior.family.cdf(prior.theta, values, known).T
+            )
         return policy.through(mixing)
 
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
         return self.loss.over(thetas, target)
-
-
-class PredictiveQuantile(Policy):
-    """By bisection on the predictive cdf, which is interpolated where the family is continuous."""
-
-    def __init__(self, inner: PosteriorQuantile, mixing: Array, cdf: Array | None) -> None:
-        self.inner, self.smooth = inner, cdf is not None
-        self.values, mass = inner.values[inner.order], mixing[inner.order]
-        self.cdf, self.partial = mass.cumsum(axis=0), (mass * self.values[:, None]).cumsum(axis=0)
-        self.levels = self.cdf if cdf is None else cdf
-
-    def choose(self, posterior: Array) -> Array:
-        q = self.inner.q
-        p, last = posterior.T, len(self.values) - 1
-        low, high = np.full(len(p), -1), np.full(len(p), last)
-        for _ in range((last + 1).bit_length()):
-            middle = (low + high + 1) // 2
-            below = (np.vecdot(self.levels[middle], p) < q) & (middle < high)
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        if not self.smooth:
-            return self.values[high]
-        low = np.maximum(high - 1, 0)
-        start, end = np.vecdot(self.levels[low], p), np.vecdot(self.levels[high], p)
-        t = np.clip((q - start) / np.maximum(end - start, 1e-300), 0, 1)
-        return self.values[low] + t * (self.values[high] - self.values[low])
-
-    def choose_one(self, odds: list[float]) -> Any:
-        q = sum(odds) * self.inner.q
-        levels = self.levels.dot(odds)
-        if self.smooth:
-            return float(np.interp(q, levels, self.values))
-        low, high = levels[:-1].searchsorted([q * (1 - 1e-9), q * (1 + 1e-9)]).tolist()
-        return self.values.item(low) if low == high else None
-
-    def losses(self, codes: Array) -> Array:
-        index = np.searchsorted(self.values, codes, side="right") - 1
-        left = (self.cdf[index] * codes[:, None] - self.partial[index]) * (index >= 0)[:, None]
-        right = self.partial[-1] - codes[:, None] + left
-        return (self.inner.over * left + self.inner.under * right).T
 
 
 def _gridded(prior: Prior, known: float) -> tuple[Array, Array]:

@@ -4,5 +4,6 @@ from .assessment import Truth, regret_of
 from .batch import Fit, fit
 from .merge import merged
 from .model import Model, plain
+from .opening import first_rule
 from .options import Options, check_alike
 from .shards import Shard

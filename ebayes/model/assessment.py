@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from ..data import midpoints, quantiles
-from ..decision import Reader, Rule
+from ..decision import Reader
 from ..methods.hathaway.plausible import plausible
 from ..prior import Prior
 from ..regret import DRAWS, Ledger, Regret, Segment
 from .model import Model
+from .opening import first_rule, rule_of
 from .options import Options
 
 type Truth = Prior | Mapping[float, Prior] | None
@@ -38,9 +39,9 @@ def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: T
     if model.current is not None:
         rows = model.family.scorable(model.current.points())
         levels = quantiles(rows.each_known, rows.w, midpoints(LEVELS if np.ptp(rows.known) else 1))
-    rules = [(s.j, s.n, Rule(s.prior, options.loss, reader, s.resolution)) for s in model.steps]
+    rules = [(s.j, s.n, rule_of(options, s, reader)) for s in model.steps]
     if not rules or model.steps[0].n > model.since:
-        rules.insert(0, (0, model.since, Rule(options.method.initial, options.loss, reader)))
+        rules.insert(0, (0, model.since, first_rule(options, reader)))
     source = "estimated" if truth is None else "exact"
     return Regret(source, ledger.realised, model.since, rules, n, priors, levels, segments)
 

@@ -10,7 +10,7 @@ from .. import step
 from ..data import BLOCK, Rows
 from ..decision import Reader, Rule
 from ..families import Family, hellinger
-from ..inference import log_density
+from ..inference import Opening, log_density
 from ..losses import Loss, SquaredError
 from ..methods import Hathaway, MaximumLikelihood
 from ..methods.known_order import KnownOrder
@@ -20,6 +20,7 @@ from ..step import Lineage, Method, StageData, Step
 from ..summary import Sample, absorb
 from ..summary.sample import SIZE
 from .model import bound_factor
+from .opening import is_open, opened
 from .options import Options
 
 LEAST_STAGE = 72  # a batch has no later stage to wait for, so it starts where every order is open
@@ -40,6 +41,7 @@ class Fit:
     c: float | None  # the constraint that it was fitted under
     _reader: Reader = field(repr=False)
     _interval: float = field(repr=False)
+    _opening: Opening | None = field(repr=False)
 
     @property
     def order(self) -> int:
@@ -49,7 +51,7 @@ class Fit:
         """The Bayes rule that a learner would use; for squared error by default."""
         loss = loss or SquaredError()
         prior = self.average if loss.averaged else self.prior
-        return Rule(prior, loss, self._reader, self._interval)
+        return Rule(prior, loss, self._reader, self._interval, self._opening)
 
 
 def fit(
@@ -95,7 +97,9 @@ def fit(
     record = _step(options, reader, rows)
     figures = record.n, int(absent.sum()), record.accepted, record.distance, record.c
     total = _log_likelihood(record.best, rows)
-    return Fit(record.best, record.prior, total, *figures, reader, record.resolution)
+    return Fit(
+        record.best, record.prior, total, *figures, reader, record.resolution, record.opening
+    )
 
 
 def _step(options: Options, reader: Reader, rows: Rows) -> Step:
@@ -112,6 +116,9 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
     record, fits = step.run(options.method, data, n, "geometric", Lineage())
     if whole is not None and summary is not whole:
         record = _refined(options.method, replace(data, fits=fits), record, whole)
+    if is_open(options):
+        summary = whole.thinned(record.best, rng, SIZE) if whole else summary
+        record = opened(options, record, summary.points())
     best, order = record.best, np.argsort(record.best.ids)
     return replace(record, best=Prior.of(family, best.weights[order], best.theta[order]))
 

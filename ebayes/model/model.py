@@ -16,12 +16,14 @@ from ..schedule import Stage
 from ..step import Lineage, StageData, Step
 from ..summary import Correction, Sample, Summary, absorb
 from ..summary.sample import SIZE
+from .opening import first_rule, is_open, opened, rule_of
 from .options import Options
 from .shards import Shard, joined
 
 MOST_STEPS = 512  # kept, of a stream that changes or is forgotten
 MOST_CHANGES = 10_000
 ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
+GUESS_RATIO = 1.2  # of the counts at which the rule changes before the first step
 FORGOTTEN = 1e-3  # of a new row's weight
 
 
@@ -46,7 +48,7 @@ class Model:
         if options.family is not None:
             options.method.suit(options.family)
         initial = options.method.initial
-        rule = Rule(initial, options.loss, Reader(options.family))
+        rule = first_rule(options, Reader(options.family))
         return cls(rule, next_id=0 if initial is None else max(initial.ids) + 1)
 
     @property
@@ -97,11 +99,12 @@ class Model:
         if old.dimension and reader.dimension and reader.dimension > old.dimension:
             values = np.nanmedian(rows.x[~rows.missing, old.dimension :], 0)
             model = self.with_columns(values, np.arange(reader.dimension))
-        prior = model.steps[-1].prior if model.steps else options.method.initial
-        model = replace(model, rule=Rule(prior, options.loss, reader, self.rule.resolution))
-        if self.steps or reader.dimension is None:
+        if model.steps:
+            return replace(model, rule=rule_of(options, model.steps[-1], reader))
+        model = replace(model, rule=first_rule(options, reader))
+        if reader.dimension is None:
             return model
-        return replace(model, threshold=options.schedule.locate(0, model.factor)[1])
+        return model._waiting(options, 0.0, options.schedule.locate(0, model.factor)[1])
 
     def absorbing(self, options: Options, rows: Rows) -> Model:
         summary, borrowed = self.summary, self.borrowed
@@ -126,13 +129,14 @@ class Model:
         else:  # the weight held levels off, and steps must go on
             threshold += n - (size if stage is None else options.schedule.threshold(stage))
         if stage is None:
-            return replace(self, threshold=threshold)
+            return self._waiting(options, n, threshold)
         # After a change the last fit is far from the next, so the search must go on to the end.
         data = self.stage_data(options, stage, thorough or bool(self.changes and not self.j))
         last, guarantee = self.best or options.method.initial, options.schedule.guarantee
         lineage = Lineage(last, self.next_id, self._stale() if self.changes else None, not self.j)
         record, fits = step.run(options.method, data, plain(n), guarantee, lineage)
-        rule = Rule(record.prior, options.loss, self.reader, record.resolution)
+        record = opened(options, record, data.summary.points())
+        rule = rule_of(options, record, self.reader)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
         if len(steps) > MOST_STEPS and (options.half_life or self.changes):
@@ -177,6 +181,26 @@ class Model:
             thorough,
             order_changed=len({record.order for record in self.steps[-2:]}) > 1,
         )
+
+    def reopened(self, options: Options) -> Model:
+        """A rule of format 1 has no opening, and gets the one that these rows give it."""
+        if self.rule.opening is not None or not is_open(options):
+            return self
+        rows = self.current and self.current.points()
+        if not self.steps or rows is None:
+            return replace(self, rule=first_rule(options, self.reader))
+        last = opened(options, self.steps[-1], rows)
+        return replace(
+            self, rule=rule_of(options, last, self.reader), steps=(*self.steps[:-1], last)
+        )
+
+    def _waiting(self, options: Options, n: float, threshold: float) -> Model:
+        """For the step at this threshold. Until the first, the rule follows the rows so far."""
+        if self.rule.prior is not None or self.rule.opening is None:
+            return replace(self, threshold=threshold)
+        rule = first_rule(options, self.reader, self.current and self.current.points())
+        # These pauses are no batches, so a step's seed does not depend on whether its rule is open.
+        return replace(self, rule=rule, threshold=min(threshold, GUESS_RATIO * n), batches=0)
 
     def _stale(self) -> Prior | None:
         """The best fit from before the last change."""

@@ -162,7 +162,7 @@ class Scene:
         return self.rule.posterior(rows)
 
     def codes(self, rows: Rows) -> Array:
-        return self.policy.choose(self.posterior(rows))
+        return self.rule.sketched(rows)
 
     @cached_property
     def actions(self) -> tuple[Hashable, ...]:
@@ -217,6 +217,9 @@ class Labelled(Scene):
         if not self.model.classes:
             return np.ones((1, len(rows)))
         return self.model.predict_proba_many(rows.x).T
+
+    def codes(self, rows: Rows) -> Array:
+        return self.policy.choose(self.posterior(rows))
 
     @cached_property
     def colours(self) -> list[str]:

@@ -35,6 +35,7 @@ def restored_state(saved: dict[str, Any], own: dict[str, Any]) -> State:
     options = restored_options(saved["options"], own)
     given = _given(options, options.family or rebuilt(saved["family"], "family"))
     model = rebuilt(saved["model"], given=given)
+    model = model.reopened(options)
     rest = {name: rebuilt(saved[name], given=given) for name in State._fields[2:] if name in saved}
     return State(options, model, **rest)
 

@@ -15,6 +15,7 @@ from ..drift.cusum import Cusum
 from ..drift.frames import LineFrame, SpaceFrame
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
+from ..inference import Opening
 from ..methods.k_means import KMeansEM
 from ..model import Model, Shard
 from ..regret import Ledger
@@ -85,6 +86,7 @@ KINDS: frozendict[str, Any] = frozendict(
     ledger=Ledger,
     model=Model,
     monitor=drift.Monitor,
+    opening=Opening,
     reader=Reader,
     rows=Rows,
     rule=Rule,

@@ -14,6 +14,7 @@ from ..data import Array, Rows, Settings
 from ..data.settings import MAX_STATE_BYTES
 from ..drift import Monitor
 from ..drift.cusum import Cusum
+from ..inference import Opening
 from ..prior import Prior
 from ..step import Step
 from .tags import KINDS, TAGS
@@ -111,6 +112,8 @@ def _fields(value: Any) -> dict[str, Any]:
             value = value.compact()
         case Cusum():  # a river detector is the user's own, and starts afresh
             value = value._replace(judges=())
+        case Opening():  # there is one a step, so what is empty is left out
+            return {name: item for name, item in vars(value).items() if item}
         case Step() if value.prior == value.best:
             value = replace(value, prior=None)  # type: ignore[arg-type]
     return {name: getattr(value, name) for name in _names(value.__class__)}

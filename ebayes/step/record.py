@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..fitting import Fits
+from ..inference import Opening
 from ..prior import Prior
 from .certified import certify
 from .method import Choice, Method, StageData
@@ -27,6 +28,7 @@ class Step:
     best: Prior = field(repr=False)  # the single best member
     prior: Prior = field(repr=False)  # Gₙ
     resolution: float = 0.0  # if set, the rule takes each row as an interval this wide
+    opening: Opening | None = field(default=None, repr=False)  # the room left beside Gₙ
 
     @property
     def order(self) -> int:

@@ -81,6 +81,7 @@ class Finite(Listed, Coarse):
     position = _inherited("position")
     atom = _inherited("atom")
     target = _inherited("target")
+    targets = _inherited("targets")
 
     def pack(self, **fields: Any) -> Array:
         theta = self.family.pack(**fields)
@@ -99,6 +100,9 @@ class Finite(Listed, Coarse):
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return theta[shares.argmax(axis=1)]
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        return np.repeat(theta[None], len(z), axis=0)
 
     def leeway(self, theta: Array, known: float) -> Array:
         return np.zeros(theta.shape)

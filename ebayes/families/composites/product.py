@@ -70,6 +70,12 @@ class Product(Composite, Vectors, Padded):
 
         return score
 
+    def base_scorer(self) -> Callable[[Any, float], float]:
+        bases = [(part.family.base_scorer(), part.fixed) for part in self._parts]
+        return lambda x, known: sum(
+            base(value, fixed or known) for value, (base, fixed) in zip(x, bases, strict=True)
+        )
+
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         return self._each("cdf", theta, known, x).prod(axis=-1)
 
@@ -149,6 +155,16 @@ class Product(Composite, Vectors, Padded):
     def target(self, atom: Atom) -> Array:
         own = [Atom(**_of_column(vars(atom), i)) for i in range(self.columns)]
         return np.array([f.target(a) for f, a in zip(self.families, own, strict=True)])
+
+    def targets(self, theta: Array) -> Array:
+        return np.column_stack([p.family.targets(theta[:, p.theta]) for p in self._parts])
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        columns = zip(self._parts, z.T[..., None], strict=True)
+        each = [
+            p.family.around(theta[:, p.theta], own, w, count, p.known(known)) for p, own in columns
+        ]
+        return np.concatenate(each, axis=-1)
 
     def pack(self, **fields: Any) -> Array:
         if set(fields) != set(self.fields):

@@ -17,7 +17,7 @@ from ..base import Atom, Constraint, Family, Kernel, Law, dimension, remembered
 from ..multivariate_normal import MultivariateNormal
 from ..normal import Normal
 from ..numerics import swaps
-from .base import Composite, Observed, Part, impossible, inside
+from .base import Composite, Observed, impossible
 from .finite import Finite
 from .product import Product
 
@@ -86,7 +86,7 @@ class Union(Composite, Vectors, Kinds, Padded):
         if lib is not math:
             raise NotImplementedError("atoms differ in kind: use log_kernel")
         part = self._parts[int(parameters[0])]
-        kernel, base = part.family.kernel(math, *parameters[part.theta]), self._base(part)
+        kernel, base = part.family.kernel(math, *parameters[part.theta]), part.family.base_scorer()
         low, high = part.family.support
         restricted, fixed = part.family.ability(Restricted), part.fixed
 
@@ -106,7 +106,9 @@ class Union(Composite, Vectors, Kinds, Padded):
             if len(atoms := np.flatnonzero(theta[:, 0] == i)):
                 # A scorer may leave out a column that is alike in all its atoms, so add another.
                 own = np.vstack([theta[atoms, part.theta], self._blank[part.theta]])
-                groups.append((atoms.tolist(), part, part.family.scorer(own), self._base(part)))
+                groups.append(
+                    (atoms.tolist(), part, part.family.scorer(own), part.family.base_scorer())
+                )
 
         def score(x: Any, known: float) -> list[float]:
             scores = [NEVER] * len(theta)
@@ -188,6 +190,12 @@ class Union(Composite, Vectors, Kinds, Padded):
 
     def target(self, atom: Atom) -> Any:
         return self.families[atom.part].target(atom)
+
+    def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
+        each = [
+            p.family.around(theta[:, p.theta], z, w, count, p.known(known)) for p in self._parts
+        ]
+        return np.concatenate([np.tile(theta[:, :1], (len(z), 1, 1)), *each], axis=-1)
 
     def pack(self, **fields: Any) -> Array:
         """`parts` has the fields of each family's atoms, as one mapping a family."""
@@ -302,18 +310,6 @@ class Union(Composite, Vectors, Kinds, Padded):
         family, own, mask = self._observed(rows)[i]
         log = family.log_kernel(atoms, own) + remembered(own, family, family.log_base)
         return log if mask is None else np.where(mask, log, NEVER)
-
-    def _base(self, part: Part) -> Callable[[Any, float], float]:
-        """A part's `log_base` for one row. Most are constants, and then cost nothing."""
-        family, one = part.family, np.ones(1)
-
-        def base(x: Any, known: float) -> float:
-            return float(np.ravel(family.log_base(Rows(np.array([x]), w=one, known=known)))[0])
-
-        x = self._example(family).x[0]
-        probes = {base(x * i, 8.0 + i) for i in ((1, 2, 7) if inside(family) == 1 else ())}
-        level = min(probes, default=0.0)
-        return (lambda x, known: level) if len(probes) == 1 else base
 
     def _seen_from(self, a: Array, b: Array, known: float) -> Array:
         strata = np.tile(midpoints(POINTS)[:, None], self.columns)

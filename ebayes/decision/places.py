@@ -1,0 +1,128 @@
+"""Where θ may lie: points round each atom, and round the estimate that a row gives by itself."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from ..data import MAX_MAGNITUDE, Array, Rows
+from ..families import Family
+from ..inference import Opening
+from ..inference.likelihood import SHARP
+from ..losses import Loss, Policy
+from ..prior import Prior
+
+LARGEST = 1e150  # of a row's own estimate; its square is finite
+NEGLIGIBLE = 1e-12  # of a surprising row's posterior: the loss is not asked about such an atom
+MOST_NUMBERS = 2**20  # in the points of one group of rows
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Binds a loss to those points. Without an opening, each atom and each row is one point."""
+
+    loss: Loss
+    atoms: Prior
+    counts: Array | None  # the rows that each atom is worth; None if there is no Gₙ yet
+    opening: Opening | None
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Over the atoms, each with the loss that it has on average within its standard error."""
+        places, mixing = self._copies
+        policy = self.loss.bind(places)
+        return policy if places is self.atoms else policy.through(mixing)
+
+    def beyond(self, rows: Rows, posterior: Array, novel: Array) -> tuple[Policy, Array]:
+        """For rows whose θ may be new: a policy and a posterior over their own points too."""
+        family, near = self.atoms.family, self.atoms.theta[posterior.argmax(axis=0)]
+        centre = family.centre(near, rows.known)
+        rows = replace(rows, x=np.where(np.isnan(rows.x), centre, rows.x.clip(-LARGEST, LARGEST)))
+        theta, weights = own(family, rows, self._noise(rows, near, centre), self.points)
+        weights, old = weights * novel, posterior * (1 - novel)
+        if (old := old * (old > NEGLIGIBLE)).any():
+            places, mixing = self._copies
+            used = (old := mixing @ old).any(axis=1)
+            theta, weights = np.vstack([theta, places.theta[used]]), np.vstack([weights, old[used]])
+            weights /= weights.sum(axis=0)
+        return self.loss.bind(Prior.of(family, weights.mean(axis=1), theta)), weights
+
+    @property
+    def points(self) -> int:
+        return 1 if self.opening is None else self.loss.points
+
+    @property
+    def together(self) -> int:
+        """How many rows `beyond` can take."""
+        return min(self.loss.together, MOST_NUMBERS // self.points // self.atoms.theta.shape[1] + 1)
+
+    @cached_property
+    def _copies(self) -> tuple[Prior, Array]:
+        counts = np.full(len(self.atoms), np.inf)
+        if self.opening is not None and self.points > 1:
+            counts = np.array([max(self.opening.n, 1)]) if self.counts is None else self.counts
+            exact = [name in self.opening.exact for name in self.atoms.ids]
+            counts = np.where((counts > self.loss.sure) | exact, np.inf, counts)
+        return copies(self.atoms, counts, self._known, self.points)
+
+    def _noise(self, rows: Rows, near: Array, centre: Array) -> Array | None:
+        """The spread of each row's own atom, if its nearest atom or the first rows show one."""
+        family, opening = self.atoms.family, self.opening
+        if not self.atoms.free_noise or opening is None or not opening.n:
+            return None
+        spread = family.spread(near, self._known)
+        if self.counts is None:  # half the variance of the rows so far, this one included
+            before = spread * np.sqrt(max(1 - 1 / opening.n, 0))
+            return np.hypot(before, (rows.x - centre) / np.sqrt(opening.n + 1)) / np.sqrt(2)
+        if family.support[0] == 0:  # larger amounts vary more
+            return spread * np.clip(rows.x / (centre + spread), 1, MAX_MAGNITUDE)
+        return spread
+
+    @property
+    def _known(self) -> float:
+        return (self.opening and self.opening.known) or self.atoms.family.default_known or 1.0
+
+
+@cache
+def scores(points: int, dimension: int) -> tuple[Array, Array]:
+    """Evenly spaced normal scores (P, d) of variance 1, and their weights (P,)."""
+    if points == 1:
+        return np.zeros((1, dimension)), np.ones(1)
+    z = np.linspace(-1, 1, points) * 0.85 * points**0.5
+    weights = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
+    # Each pair of points has signs of its own, so that the columns do not all err together.
+    signs = np.random.default_rng(0).choice([-1, 1], (points // 2 + 1, dimension))
+    signs = np.vstack([signs, signs[-2::-1]])
+    return z[:, None] / np.sqrt(weights @ z**2) * signs * signs[:, :1], weights
+
+
+def copies(prior: Prior, counts: Array, known: float, points: int) -> tuple[Prior, Array]:
+    """Each atom as points within its standard error, and which are whose (copies, k).
+
+    An atom with an infinite count stays one point.
+    """
+    unsure, eye = np.isfinite(counts), np.eye(len(prior))
+    if not unsure.any():
+        return prior, eye
+    z, weights = scores(points, prior.dimension)
+    moved = prior.family.around(prior.theta[unsure], z, weights, counts[unsure], known)
+    theta = np.vstack([prior.theta[~unsure], *moved])
+    mixing = np.vstack([eye[~unsure], *(weight * eye[unsure] for weight in weights)])
+    return Prior.of(prior.family, mixing @ prior.weights, theta), mixing
+
+
+def own(family: Family, rows: Rows, spread: Array | None, points: int) -> tuple[Array, Array]:
+    """What m rows say of their θs, each by itself: points (P × m, p), and whose (P × m, m).
+
+    A free scale is set from `spread`, or else is next to nothing.
+    """
+    x = rows.x
+    sharp = SHARP * np.where(x == 0, 1, np.abs(x).clip(1e-100, 1e100))
+    spread = sharp if spread is None else np.where(spread > 0, spread, sharp)
+    theta = family.alone(rows, spread)
+    z, weights = scores(points, rows.columns.shape[1])
+    if points > 1:
+        theta = family.around(theta, z, weights, np.ones(len(x)), rows.known).reshape(
+            -1, theta.shape[1]
+        )
+    return theta, (weights[:, None, None] * np.eye(len(x))).reshape(-1, len(x))
