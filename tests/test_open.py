@@ -71,6 +71,29 @@ def test_a_learner_a_fit_and_a_key_agree_on_a_far_row(family, x, far, known, rig
     np.testing.assert_allclose(found, [right] * 4, rtol=0.01)
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_what_is_far_does_not_depend_on_units(unit):
+    learner = learnt(unit * np.random.default_rng(0).normal(size=200), F.NormalMeans(), se=unit)
+    assert learner.predict_one(50 * unit, se=unit) / unit == pytest.approx(50)
+
+
+class OwnExponential(F.Exponential):
+    """With only what follows from the core methods."""
+
+    around, targets = F.Family.around, F.Family.targets
+
+
+class OwnPoisson(F.Poisson):
+    around, targets = F.Family.around, F.Family.targets
+
+
+@pytest.mark.parametrize("family", [OwnExponential(), OwnPoisson()], ids=["amounts", "counts"])
+def test_a_family_of_ones_own_is_open(family):
+    x = np.random.default_rng(0).poisson(20, 200)
+    low, usual, high = learnt(x, family, losses.AbsoluteError()).predict_many([0, 20, 5000])
+    assert 0 <= low <= usual == pytest.approx(20, abs=1) and high == pytest.approx(5000, rel=0.01)
+
+
 def test_a_new_group_is_right_from_its_first_row():
     rng, learner = np.random.default_rng(1), learnt(two_groups(1000))
     mean = rng.choice([0, 4, 1000], 300, p=[0.4, 0.4, 0.2])

@@ -154,15 +154,19 @@ def one_posterior(row_prior: RowPrior, known: float) -> Callable[[Array], Array]
 
     if weights is None or not vectors:
         return lambda x: general(x, known)
-    if scorer := _relative(row_prior):
-        score, least = scorer
+    scorer = _relative(row_prior)
+    otherwise = (
+        general if scorer else _by_odds(prior, weights, _floor(row_prior), _normalised, general)
+    )
 
-        def quick(x: Array, known: float) -> Array:
-            odds = np.exp(score(x, known)) * weights
-            return odds / total if (total := odds.sum()) > least else general(x, known)
-    else:
-        quick = _by_odds(prior, weights, _floor(row_prior), _normalised, general)
-    return lambda x: (quick if math.hypot(*x.tolist()) < ORDINARY else general)(x, known)
+    def posterior(x: Array) -> Array:
+        if not math.hypot(*x.tolist()) < ORDINARY:
+            return general(x, known)
+        if scorer and (total := (odds := np.exp(scorer[0](x, known)) * weights).sum()) > scorer[1]:
+            return odds / total
+        return otherwise(x, known)
+
+    return posterior
 
 
 def _normalised(odds: list[float]) -> Array:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
-from ..data import MAX_MAGNITUDE, Array, Rows
+from ..data import MAX_MAGNITUDE, TINY, Array, Rows
 from ..families import Family
 from ..inference import Opening
 from ..inference.likelihood import SHARP
@@ -36,8 +37,10 @@ class Places:
     def beyond(self, rows: Rows, posterior: Array, novel: Array) -> tuple[Policy, Array]:
         """For rows whose θ may be new: a policy and a posterior over their own points too."""
         family, near = self.atoms.family, self.atoms.theta[posterior.argmax(axis=0)]
-        centre = family.centre(near, rows.known)
-        rows = replace(rows, x=np.where(np.isnan(rows.x), centre, rows.x.clip(-LARGEST, LARGEST)))
+        known: Any = rows.known  # one for each of these atoms
+        centre = family.centre(near, known)
+        most = LARGEST * (np.clip(np.min(rows.known), TINY, 1) if family.discrete else 1)
+        rows = replace(rows, x=np.where(np.isnan(rows.x), centre, rows.x.clip(-most, most)))
         theta, weights = own(family, rows, self._noise(rows, near, centre), self.points)
         weights, old = weights * novel, posterior * (1 - novel)
         if (old := old * (old > NEGLIGIBLE)).any():
@@ -75,7 +78,7 @@ class Places:
             before = spread * np.sqrt(max(1 - 1 / opening.n, 0))
             return np.hypot(before, (rows.x - centre) / np.sqrt(opening.n + 1)) / np.sqrt(2)
         if family.support[0] == 0:  # larger amounts vary more
-            return spread * np.clip(rows.x / (centre + spread), 1, MAX_MAGNITUDE)
+            return spread * np.minimum(rows.x / (centre + TINY), MAX_MAGNITUDE)
         return spread
 
     @property

@@ -205,9 +205,9 @@ class Family(Settings):
             points[..., : z.shape[1]] += z[:, None] * error
             return points
         # As far as one spread moves a row's own atom, and never past a bound.
-        centre, whole = self.centre(theta, known), np.round if self.discrete else np.asarray
-        x = (whole(np.clip(centre + 1.01 * side * spread, *self.support)) for side in (-1, 1))
-        below, above = (self.alone(Rows.of(each, known), spread) for each in x)
+        low, high = self.quantile(theta, special.ndtr(np.array([-1.0, 1.0])), _by_atom(known)).T
+        ends = low, np.minimum(np.maximum(high, low + self.discrete), self.support[1])
+        below, above = (self.alone(Rows.of(x, known), spread) for x in ends)
         move = z[:, :1, None] * (above - below) / (2 * np.sqrt(count)[:, None])
         low, high = np.transpose(self.bounds)
         room = np.minimum(np.where(move > 0, high - theta, theta - low), 1e300) + TINY

@@ -64,5 +64,7 @@ def _within_reach(prior: Prior, rows: Rows) -> Rows:
         return rows
     x, centre = rows.columns, family.centre(prior.theta[0], family.default_known or 1.0)
     excess = np.fmax.reduce(np.abs(x - centre) / ((high - low) / 2), axis=1, keepdims=True)
+    if family.noiseless:  # the reach is for the family's own se
+        excess /= np.maximum(np.reshape(rows.known, (-1, 1)) / (family.default_known or 1.0), 1)
     x = np.where(excess > 1, centre + (x - centre) / np.fmax(excess, 1), x)
     return replace(rows, x=x.reshape(rows.x.shape))

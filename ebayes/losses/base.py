@@ -107,7 +107,7 @@ class Targeted(Loss):
 
     def _checked(self, values: Array, thetas: Callable[[], Sequence[Any]]) -> Array:
         if not np.isfinite(values).all():
-            i = np.argwhere(~np.isfinite(values))[0, 0]
+            i = int(np.argwhere(~np.isfinite(values))[0, 0])
             raise ValueError(f"the loss's target is {values[i]} at {thetas()[i]}")
         if values[0].size == 1 and not self.vectors:
             return values.reshape(-1)

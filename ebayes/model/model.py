@@ -186,10 +186,10 @@ class Model:
         """A rule of format 1 has no opening, and gets the one that these rows give it."""
         if self.rule.opening is not None or not is_open(options):
             return self
-        rows = self.current and self.current.points()
-        if not self.steps or rows is None:
-            return replace(self, rule=first_rule(options, self.reader))
-        last = opened(options, self.steps[-1], rows)
+        if not self.steps:
+            return replace(self, rule=first_rule(options, self.reader), threshold=0.0)
+        assert self.current is not None
+        last = opened(options, self.steps[-1], self.current.points())
         return replace(
             self, rule=rule_of(options, last, self.reader), steps=(*self.steps[:-1], last)
         )
@@ -198,7 +198,7 @@ class Model:
         """For the step at this threshold. Until the first, the rule follows the rows so far."""
         if self.rule.prior is not None or self.rule.opening is None:
             return replace(self, threshold=threshold)
-        rule = first_rule(options, self.reader, self.current and self.current.points())
+        rule = first_rule(options, self.reader, self.current.points() if self.current else None)
         # These pauses are no batches, so a step's seed does not depend on whether its rule is open.
         return replace(self, rule=rule, threshold=min(threshold, GUESS_RATIO * n), batches=0)
 
