@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from ..data import Array
 from ..data.settings import MAX_ACTIONS
 from .base import Loss, Policy
 from .finite import Table
+from .tabulation import tabulated
 
-FIRST_PANELS, MOST_PANELS, MOST_CALLS = 16, 2048, 100_000
-TOLERANCE = 1e-9  # of the loss's range
+MOST_HINTS = 16
+TIE = 1e-11  # of the loss: what the middle of a flat stretch is favoured by
 
 
 class Custom(Loss):
@@ -44,15 +46,14 @@ class Custom(Loss):
         return 64 if self.bounds is None else 1
 
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
-        def table(actions: Sequence[Any]) -> Array:
-            return np.array([[self._cost(action, theta) for theta in thetas] for action in actions])
-
+        costs = [partial(self._cost, theta) for theta in thetas]
         if self.bounds is not None:
-            return Curves(*_tabulated(table, *self.bounds, MOST_CALLS // (4 * len(thetas))))
+            hints = [_hints(theta, target) for theta in thetas]
+            return Curves(*tabulated(costs, hints, *self.bounds))
         assert self.actions is not None
-        return Table(self.actions, table(self.actions))
+        return Table(self.actions, np.array([[cost(a) for cost in costs] for a in self.actions]))
 
-    def _cost(self, action: Any, theta: Any) -> float:
+    def _cost(self, theta: Any, action: Any) -> float:
         try:
             cost = float(self.function(action, theta))
         except Exception as error:
@@ -72,10 +73,16 @@ class Curves(Policy):
         left, self.middle, right = values[:-1:2], values[1::2], values[2::2]
         self.slope, self.curve = (right - left) / 2, (right + left) / 2 - self.middle
         self.centres, self.halves = nodes[1::2], (nodes[2::2] - nodes[:-1:2]) / 2
+        # Of equally good actions take the middle of the widest stretch, never the brink of a jump.
+        level = ((self.slope == 0) & (self.curve == 0)).all(axis=1)
+        favour = level * (1 + self.halves.argsort(kind="stable").argsort() / len(level))
+        size = np.abs(self.middle[level]).max(initial=0)
+        self.ranked = values.copy()
+        self.ranked[1::2] -= TIE * size * favour[:, None]
 
     def choose(self, posterior: Array) -> Array:
-        p, across = np.ascontiguousarray(posterior.T), np.ascontiguousarray(self.values.T)
-        node, size = np.empty(len(p), int), 40_000 // len(self.nodes)  # to stay in the cache
+        p, across = np.ascontiguousarray(posterior.T), np.ascontiguousarray(self.ranked.T)
+        node, size = np.empty(len(p), int), 40_000 // len(self.nodes) + 1  # to stay in the cache
         for start in range(0, len(p), size):
             node[start : start + size] = p[start : start + size].dot(across).argmin(axis=1)
         before: Array = np.maximum(node - 1, 0) // 2
@@ -91,10 +98,9 @@ class Curves(Policy):
         return actions.clip(self.nodes[0], self.nodes[-1])
 
     def choose_one(self, odds: list[float]) -> Any:
-        totals = self.values.dot(odds)
-        node, found = int(totals.argmin()), []
+        node, found = int(self.ranked.dot(odds).argmin()), []
         for panel in (max(node - 1, 0) // 2, min(node // 2, len(self.centres) - 1)):
-            left, middle, right = totals[2 * panel : 2 * panel + 3].tolist()
+            left, middle, right = self.values[2 * panel : 2 * panel + 3].dot(odds).tolist()
             low, centre, high = self.nodes[2 * panel : 2 * panel + 3].tolist()
             slope, curve = (right - left) / 2, (right + left) / 2 - middle
             t = min(max(-slope / max(2 * curve, 1e-3 * abs(slope) + 1e-300), -1), 1)
@@ -117,33 +123,8 @@ class Curves(Policy):
         return Curves(self.nodes, self.values @ mixing)
 
 
-def _tabulated(
-    table: Callable[[Sequence[float]], Array], low: float, high: float, most: int
-) -> tuple[Array, Array]:
-    """Halve each panel whose parabola misses the loss at its quarters, the worst first."""
-    nodes: Array = np.linspace(low, high, 2 * FIRST_PANELS + 1)
-    values = table(nodes.tolist())
-    regrets: Array = values - values.min(axis=0)
-    usual: Array = np.quantile(regrets, 0.1, axis=0)  # a far bound's may be vast
-    misses: Array = np.full(FIRST_PANELS, np.inf)
-    for _ in range(44):
-        room = min(max(most, 4 * FIRST_PANELS), MOST_PANELS) - len(misses)
-        worst = np.argsort(-misses, kind="stable")[: max(room, 0)]
-        panels = np.sort(worst[misses[worst] > TOLERANCE])
-        if not len(panels):
-            break
-        at = np.concatenate([2 * panels, 2 * panels + 1])
-        quarters = (nodes[at] + nodes[at + 1]) / 2
-        found = table(quarters.tolist())
-        guess = Curves(nodes, values).losses(quarters).T
-        least: Array = values.min(axis=0)
-        scale: Array = np.abs(found - least) + usual + np.abs(least)
-        errors: Array = np.abs(found - guess) / (scale + 1e-300)
-        # An action that is worse at every θ than some other is at its worst will never be taken.
-        idle = (found - least).min(axis=1) > 2 * (values - least).max(axis=1).min()
-        weight: Array = np.where(idle, 1e-5 * (len(misses) < 256), 1)
-        missed: Array = (errors.max(axis=1) * weight).reshape(2, -1).max(axis=0)
-        misses[panels] = missed
-        misses = np.insert(misses, panels, missed)
-        nodes, values = np.insert(nodes, at + 1, quarters), np.insert(values, at + 1, found, axis=0)
-    return nodes, values
+def _hints(theta: Any, target: Callable[[Any], Any]) -> list[float]:
+    """Where a narrow loss is likely to be least: at θ's target, or at another of its parameters."""
+    fields = (np.ravel(value) for value in getattr(theta, "__dict__", {}).values())
+    numbers = (field for field in fields if field.dtype.kind == "f")
+    return np.concatenate([np.ravel(target(theta)), *numbers], dtype=float)[:MOST_HINTS].tolist()
