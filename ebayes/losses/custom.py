@@ -72,10 +72,13 @@ class Curves(Policy):
         self.nodes, self.values = nodes, values  # (2 panels + 1,) and (2 panels + 1, k)
         left, self.middle, right = values[:-1:2], values[1::2], values[2::2]
         self.slope, self.curve = (right - left) / 2, (right + left) / 2 - self.middle
-        self.centres, self.halves = nodes[1::2], (nodes[2::2] - nodes[:-1:2]) / 2
+        # Actions are measured from a panel's ends, or rounding could carry one over a jump.
+        self.lows, self.highs = nodes[:-1:2], nodes[2::2]
         # Of equally good actions take the middle of the widest stretch, never the brink of a jump.
         level = ((self.slope == 0) & (self.curve == 0)).all(axis=1)
-        favour = level * (1 + self.halves.argsort(kind="stable").argsort() / len(level))
+        favour = level * (
+            1 + (self.highs - self.lows).argsort(kind="stable").argsort() / len(level)
+        )
         size = np.abs(self.middle[level]).max(initial=0)
         self.ranked = values.copy()
         self.ranked[1::2] -= TIE * size * favour[:, None]
@@ -86,7 +89,7 @@ class Curves(Policy):
         for start in range(0, len(p), size):
             node[start : start + size] = p[start : start + size].dot(across).argmin(axis=1)
         before: Array = np.maximum(node - 1, 0) // 2
-        after: Array = np.minimum(node // 2, len(self.centres) - 1)
+        after: Array = np.minimum(node // 2, len(self.lows) - 1)
         panels: Array = np.stack([before, after])
         parts = self.middle, self.slope, self.curve
         middle, slope, curve = (np.vecdot(part[panels], p) for part in parts)
@@ -94,23 +97,24 @@ class Curves(Policy):
         bend: Array = np.maximum(2 * curve, least_bend)
         t: Array = np.clip(-slope / bend, -1, 1)
         best = (middle + t * (slope + t * curve)).argmin(axis=0), np.arange(len(p))
-        actions = (self.centres[panels] + t * self.halves[panels])[best]
+        actions = ((1 - t) * self.lows[panels] + (1 + t) * self.highs[panels])[best] / 2
         return actions.clip(self.nodes[0], self.nodes[-1])
 
     def choose_one(self, odds: list[float]) -> Any:
         node, found = int(self.ranked.dot(odds).argmin()), []
-        for panel in (max(node - 1, 0) // 2, min(node // 2, len(self.centres) - 1)):
+        for panel in (max(node - 1, 0) // 2, min(node // 2, len(self.lows) - 1)):
             left, middle, right = self.values[2 * panel : 2 * panel + 3].dot(odds).tolist()
-            low, centre, high = self.nodes[2 * panel : 2 * panel + 3].tolist()
+            low, _, high = self.nodes[2 * panel : 2 * panel + 3].tolist()
             slope, curve = (right - left) / 2, (right + left) / 2 - middle
             t = min(max(-slope / max(2 * curve, 1e-3 * abs(slope) + 1e-300), -1), 1)
-            action = min(max(centre + t * (high - low) / 2, low), high)
+            action = min(max(((1 - t) * low + (1 + t) * high) / 2, low), high)
             found.append((middle + t * (slope + t * curve), action))
         return min(found)[1]
 
     def losses(self, codes: Array) -> Array:
         panel = np.searchsorted(self.nodes[2:-1:2], codes)
-        t = ((codes - self.centres[panel]) / self.halves[panel])[:, None]
+        low, high = self.lows[panel], self.highs[panel]
+        t = (((codes - low) - (high - codes)) / (high - low))[:, None]
         return (self.middle[panel] + t * (self.slope[panel] + t * self.curve[panel])).T
 
     def encode(self, actions: Sequence[Any]) -> Array:

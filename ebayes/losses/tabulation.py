@@ -109,7 +109,7 @@ def _refined(cost: Cost, seen: list[Point], low: float, high: float, most: int) 
 
     first = (Panel(*nodes[i : i + 3 : 2], *values[i : i + 3]) for i in range(0, len(nodes) - 1, 2))
     # The worst first, and among equals the widest.
-    waiting, done = [(-math.inf, 0.0, panel, 1.0) for panel in first], []
+    waiting, done = [(-math.inf, 0.0, panel, 1.0) for panel in first], list[Panel]()
     while waiting:
         _, _, panel, worst = heapq.heappop(waiting)
         start, end, centre = panel.low, panel.high, panel.centre
