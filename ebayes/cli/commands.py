@@ -98,6 +98,11 @@ def group() -> None:
 @named("--exposure", help="The column of exposures (poisson).")
 @named("--trials", help="The column of trials (binomial).")
 @named("--weight", help="The column of how many rows each row stands for.")
+@click.option(
+    "--frequencies/--no-frequencies",
+    default=None,
+    help="Whether weights count equal rows (the default). Survey weights do not.",
+)
 @named("--label", help="The column of classes to predict; it may be mostly empty.")
 @named("--key", help="Keep one learner for each value of this column.")
 @loss_option(

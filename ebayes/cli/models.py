@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .. import families, losses
 from ..data import Array
+from ..decision import Rule
 from ..keyed import Keyed
 from ..learner import Learner
 from ..schedule import Schedule
@@ -41,6 +42,7 @@ class Decider:
 
     def __init__(self, inner: Any) -> None:
         self.inner = inner
+        self.table_rule: Rule | None = None  # of a whole frequency table, which decides its rows
 
     @property
     def learner(self) -> Learner:
@@ -58,7 +60,7 @@ class Decider:
     @property
     def own_names(self) -> tuple[Hashable, ...]:
         """In the learner's order, which for a classifier is not the order they were given in."""
-        return self.learner.rule.reader.columns or ()
+        return self.learner.reader.columns or ()
 
     def matched(self, names: Sequence[str]) -> list[Hashable] | None:
         """The learner's spelling of each name, if all its columns are among them."""
@@ -73,10 +75,12 @@ class Decider:
             return names
         return [names[found.index(name)] for name in self.own_names]
 
+    def frame(self, values: Values, names: Sequence[str]) -> Frame:
+        return Frame(dict(zip(self.matched(names) or self.own_names, values.x, strict=True)))
+
     def decide(self, values: Values, names: Sequence[str]) -> dict[str, pa.Array]:
         """Act, then learn. Gives the columns to add."""
-        frame = Frame(dict(zip(self.matched(names) or self.own_names, values.x, strict=True)))
-        actions, expected = self._process(frame, values)
+        actions, expected = self._process(self.frame(values, names), values)
         if len(names) > 1 and all(np.isnan(column).all() for column in values.x):
             actions = self._widened(actions, len(names))
         if actions.ndim == 1:
@@ -88,13 +92,16 @@ class Decider:
         return added | {"expected_loss": _arrow(expected)}
 
     def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
-        return self.inner.process_many(frame, **values.given, expected=True)
+        if self.table_rule is None:
+            return self.inner.process_many(frame, **values.given, expected=True)
+        self.inner.learn_many(frame, **values.given)
+        return self.table_rule.assess_many(frame, **values.given)
 
     def _widened(self, actions: Array, dimension: int) -> Array:
         """Empty rows do not tell a learner its dimension, but the header must suit later rows."""
-        if self.role == "label" or (rule := self.learner.rule).reader.dimension:
+        if self.role == "label" or self.learner.reader.dimension:
             return actions
-        shape = rule.predict_many(np.ones((1, dimension))).shape[1:]
+        shape = self.learner.predict_many(np.ones((1, dimension))).shape[1:]
         return np.full((len(actions), *shape), np.nan) if shape else actions
 
 
@@ -149,6 +156,10 @@ def fresh(request: Request, roles: Roles) -> Decider:
         settings.setdefault("family", getattr(families, NATURAL[known[0]])())
     if request.drift is False:
         settings["detector"] = None
+    if request.frequencies is False:
+        if roles.label:
+            raise ValueError("--no-frequencies and --label cannot go together")
+        settings["frequencies"] = False
     if request.almost_sure:
         settings["schedule"] = Schedule(almost_sure=True)
     settings = _suited(settings, labelled=bool(roles.label))
@@ -193,6 +204,7 @@ def check_against(model: Decider, request: Request, roles: Roles) -> None:
     saved = {
         "almost_sure": options.schedule.almost_sure,
         "drift": options.detector is not None,
+        "frequencies": options.frequencies,
         "seed": options.seed,
     }
     for name, value in saved.items():
@@ -207,7 +219,7 @@ def check_against(model: Decider, request: Request, roles: Roles) -> None:
             raise ValueError(f"the family {kind} takes no --{role}")
     if family and family.default_known is None and takes not in roles.others:
         raise ValueError(f"the family {kind} needs --{takes}")
-    wanted = learner.rule.reader.dimension or (family and family.columns)
+    wanted = learner.reader.dimension or (family and family.columns)
     own = [name for name in model.own_names if isinstance(name, str)]
     if model.role == "label" and own:
         if model.matched(roles.columns):  # a column that was empty so far may still join

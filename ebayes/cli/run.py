@@ -1,5 +1,6 @@
 """`ebayes run`: read, decide, write, and keep the state in step with the output."""
 
+import copy
 import gc
 import sys
 import warnings
@@ -10,7 +11,7 @@ from itertools import chain
 
 import click
 
-from ..decision import BadRow
+from ..decision import BadRow, Rule
 from ..learner import ChangeWarning, MisfitWarning
 from ..state import Envelope, described
 from . import checkpoints, models, stopping, summary
@@ -21,6 +22,7 @@ from .sinks import sink_for
 
 BAR = 1000  # steps
 NEWS = MisfitWarning, ChangeWarning
+UNREADABLE = ValueError, EOFError, OSError, NotImplementedError, zlib.error
 
 
 def run(request: Request) -> int:
@@ -72,6 +74,9 @@ class Run:
         elif state:
             self._resume()
         self.earlier = self.note.job.done.rows if self.note.job else 0
+        if roles.weight and not (source.live or self.model.role):
+            self.model.table_rule = self._table_rule()
+            self.batches, self.first = source.batches(), source.empty()
 
     def go(self) -> int:
         """Take every row, or stop between batches. Either way the state matches the output."""
@@ -103,6 +108,8 @@ class Run:
         if not request.quiet:
             used = ", ".join(map(repr, self.columns.roles.columns))
             lines = [*self.source.notes, f"Decided {self.decided:,} rows of {name}, from {used}."]
+            if self.model.table_rule:
+                lines.append("They are a frequency table, so each was decided by the fit of all.")
             if self.earlier:
                 lines.append(f"Its first {self.earlier:,} rows were decided in an earlier run.")
             if status:
@@ -126,6 +133,21 @@ class Run:
             self.model = models.restored(before, request.own | {"loss": self.model.loss})
         if self.note.job.done is self.note.job.start and self.note.job.start.rows:
             self._save()  # so that a half-written output is known for this job's own
+
+    def _table_rule(self) -> Rule | None:
+        """Read ahead. The rows above one row of a frequency table are no sample to decide it by."""
+        ahead, old = models.Decider(copy.copy(self.model.learner)), self.earlier
+        learner, n = ahead.learner, ahead.learner.n
+        with warnings.catch_warnings(action="ignore"), suppress(*UNREADABLE):  # `go` will tell
+            for batch in filter(None, self.source.batches()):
+                batch, old = batch[old:], max(old - len(batch), 0)
+                if batch:
+                    values = self.columns.read(batch)
+                    learner.learn_many(ahead.frame(values, self.note.roles.columns), **values.given)
+                    if not learner.holds_table:
+                        return None
+            return learner.rule if learner.n > n and learner.steps else None
+        return None
 
     def _batches(self) -> Iterator[Batch | None]:
         """Those that are new. If none is, an empty one, to write the header or cut a torn line."""
@@ -200,5 +222,5 @@ def _name(file: str) -> str:
 def _blaming(file: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, OSError, NotImplementedError, zlib.error) as error:
+    except UNREADABLE as error:
         raise ValueError(f"{_name(file)}: {error}") from None

@@ -23,6 +23,7 @@ class Reader:
     family: Family | None = None
     dimension: int | None = None
     columns: tuple[Hashable, ...] | None = None
+    frequencies: bool = True  # is a weight a number of equal rows?
 
     def one(self, x: Any, w: Any = None, learn: bool = False, **given: Any) -> tuple[Reader, Rows]:
         for name, value in {"w": w, **given}.items():
@@ -38,10 +39,17 @@ class Reader:
             reader, x = self._table(X, learn)
             family, w = reader.family or Normal(), _column("w", 1.0 if w is None else w, len(x))
             rows = Rows(x, w=w, known=_known(family, given, len(x)))
+            if family.known == "se" and np.any(empty := rows.known == np.inf):  # it says nothing
+                x, known = np.where(empty, np.nan, x.T).T, np.where(empty, np.nan, rows.known)
+                rows = replace(rows, x=np.ascontiguousarray(x), known=known)
             _check(family, rows, learn)
         except BadRow as bad:
             raise (ValueError(f"the row: {bad.cause}") if single else bad) from None
-        return reader, rows
+        return reader, self.weighed(rows)
+
+    def weighed(self, rows: Rows) -> Rows:
+        """Unless weights are frequencies, a row counts once, and only a fit sees its weight."""
+        return rows if self.frequencies else replace(rows, w=np.sign(rows.w), importance=rows.w)
 
     def family_for(self, dimension: int) -> Family:
         return self.family or (Normal() if dimension == 1 else MultivariateNormal())
@@ -50,7 +58,7 @@ class Reader:
     def blank(self) -> Rows:
         """No rows, with the fields and the shapes that this reader gives."""
         vectors = self.family is not None and self.family.multivariate
-        return Rows.of(np.empty((0, self.dimension or 1) if vectors else 0))
+        return self.weighed(Rows.of(np.empty((0, self.dimension or 1) if vectors else 0)))
 
     @cached_property
     def row_bytes(self) -> int:
@@ -133,7 +141,7 @@ class Reader:
         if d != expected:
             raise BadRow(0, f"it has {d} column{'s' * (d != 1)}, where {expected} should be")
         x = np.ascontiguousarray(x)
-        return Reader(family, d, reader.columns), x if family.multivariate else x[:, 0]
+        return replace(reader, family=family, dimension=d), x if family.multivariate else x[:, 0]
 
     def _records(self, X: list[Any]) -> tuple[list[Hashable], list[list[Any]]]:
         for i, row in enumerate(X):

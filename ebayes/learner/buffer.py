@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..data import Array, Rows
+from ..decision import Reader
 
 
 class Buffer:
     """A single row is appended to `values`; `unusual` notes those with their own w or known."""
 
-    def __init__(self, usual: float | None, blocks: tuple[Rows, ...] = ()) -> None:
-        self.usual = usual or 1.0  # the se, exposure or trials of a row that gives none
+    def __init__(self, reader: Reader, blocks: tuple[Rows, ...] = ()) -> None:
+        # `usual` is the se, exposure or trials of a row that gives none.
+        self.reader, self.usual = reader, (reader.family and reader.family.default_known) or 1.0
         self.blocks, self.in_blocks = blocks, sum(map(len, blocks))
         self.values: list[Any] = []
         self.unusual: list[tuple[int, float, float]] = []
@@ -34,7 +36,7 @@ class Buffer:
 
     def plus(self, more: Rows) -> Buffer:
         """A new buffer, so that this one can be gone back to."""
-        return Buffer(self.usual, (*self._pieces(), more))
+        return Buffer(self.reader, (*self._pieces(), more))
 
     def rows(self) -> Rows | None:
         return Rows.join(self._pieces()) if len(self) else None
@@ -49,11 +51,11 @@ class Buffer:
         x = arrays[-1] if values and start == done else np.concatenate(arrays)[start:]
         rows = Rows.of(x, self.usual)
         if not self.unusual or self.unusual[-1][0] < start:
-            return rows
+            return self.reader.weighed(rows)
         index, w, known = np.transpose(self.unusual[bisect_left(self.unusual, (start,)) :])
         index, each = index.astype(int) - start, rows.each_known
         rows.w[index], each[index] = w, known
-        return replace(rows, known=each)
+        return self.reader.weighed(replace(rows, known=each))
 
     def _pieces(self) -> tuple[Rows, ...]:
         return (*self.blocks, self.singles()) if self.values else self.blocks

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from .. import drift
 from ..data import Array, html_table
-from ..decision import Rule
+from ..decision import Reader, Rule
 from ..families import Family
 from ..losses import Loss
 from ..model import Model, Options, Truth, check_alike, merged, plain, regret_of
@@ -23,6 +23,9 @@ class Learner(Stream, Saveable):
 
     When `detector` finds that the stream has changed, learning starts again from the change. It may
     be None, or any river drift detector. With a `half_life`, in rows, old rows fade as well.
+
+    A row's weight `w` is a number of equal rows. For survey or importance weights, whose scale
+    means nothing, give `frequencies=False`.
 
     A call that fails leaves the learner as it was. Other threads may predict while one learns.
 
@@ -46,11 +49,17 @@ class Learner(Stream, Saveable):
         resolution: float | None = None,
         detector: Any = drift.DEFAULT,
         half_life: float | None = None,
+        frequencies: bool = True,
     ) -> None:
         given = {"family": family, "loss": loss, "schedule": schedule, "method": method}
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         options = Options(
-            **settings, seed=seed, resolution=resolution, detector=detector, half_life=half_life
+            **settings,
+            seed=seed,
+            resolution=resolution,
+            detector=detector,
+            half_life=half_life,
+            frequencies=frequencies,
         )
         self.__setstate__(State(options, Model.of(options)))
 
@@ -63,7 +72,7 @@ class Learner(Stream, Saveable):
 
     @property
     def n(self) -> float:
-        """The total weight of the rows learnt."""
+        """The rows learnt: their total weight, if weights are frequencies."""
         return plain(self._n)
 
     @property
@@ -82,6 +91,16 @@ class Learner(Stream, Saveable):
         return self._model.reader.family
 
     @property
+    def reader(self) -> Reader:
+        """The family and the columns, as far as the rows have settled them."""
+        return self._model.reader
+
+    @property
+    def holds_table(self) -> bool:
+        """Are the latest rows taken for a frequency table?"""
+        return self._table is not None and self._table.evident
+
+    @property
     def loss(self) -> Loss:
         return self.options.loss
 
@@ -91,16 +110,16 @@ class Learner(Stream, Saveable):
 
     @property
     def rule(self) -> Rule:
-        return self._model.rule
+        return self._answering.rule
 
     @property
     def prior(self) -> Prior | None:
         """Gₙ, or None before the first step."""
-        return self._model.rule.prior
+        return self._answering.rule.prior
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return self._model.steps
+        return self._answering.steps
 
     @property
     def changes(self) -> tuple[drift.Change, ...]:
@@ -136,14 +155,15 @@ class Learner(Stream, Saveable):
         self, x: Any, *, se: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
         """The Bayes action against Gₙ."""
-        return self._model.rule.predict_one(x, se=se, exposure=exposure, trials=trials)
+        model = self._model if self._table is None else self._answering  # a call is slow
+        return model.rule.predict_one(x, se=se, exposure=exposure, trials=trials)
 
     def predict_many(self, X: Any, **known: Any) -> Array:
-        return self._model.rule.predict_many(X, **known)
+        return self.rule.predict_many(X, **known)
 
     def predict_proba_one(self, x: Any, **known: Any) -> dict[int, float]:
         """The posterior, as {atom id: probability}."""
-        return self._model.rule.predict_proba_one(x, **known)
+        return self.rule.predict_proba_one(x, **known)
 
     # Learning; `process_one` and `learn_one` are the stream's own
 
@@ -197,7 +217,8 @@ class Learner(Stream, Saveable):
 
         For a stream that changes, give {count: the G of the rows after that count}.
         """
-        return regret_of(self.options, self._absorbed(), self._n, self._ledger, truth)
+        model = table.fitted if (table := self._table) and table.evident else self._absorbed()
+        return regret_of(self.options, model, self._n, self._ledger, truth)
 
     # Saving
 

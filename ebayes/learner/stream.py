@@ -5,6 +5,7 @@ import warnings
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from ..decision import Reader, Rule
 from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
 from ..drift import Monitor
+from ..drift.tables import heavy
 from ..model import Model, Options
 from ..regret import Ledger
 from ..state import State
 from ..summary import BATCH
 from .buffer import Buffer
+from .table import Asked, Table, refitted
 
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
 FIRST_GUIDE, GUIDE_RATIO = 2048, 4  # when rows that are only summarised get a fit
@@ -53,6 +56,7 @@ class Stream:
     _due: int  # how many of them call for a look, or fill the buffer
     _safe: float  # below this count, a plain row makes nothing due
     _ledger: Ledger
+    _table: Table | None  # while the latest rows may be a frequency table
     _short_path_rule: Rule | None  # the rule that the short path of `process_one` was set up for
 
     def __getstate__(self) -> State:
@@ -63,6 +67,8 @@ class Stream:
         self.options, self._model, held, self._n, self._skipped, self._ledger = saved[:6]
         self._monitor, self._short_path_rule = saved.monitor, None
         self._start(self._model, held)
+        self._table = None
+        self._note_table()
 
     # One row
 
@@ -104,7 +110,10 @@ class Stream:
         if (
             isinstance(w, NUMBERS)
             and 0 < w <= 1e15
-            and (n := self._n + float(w)) <= self._model.threshold
+            and (n := self._n + (count := float(w) if rule.reader.frequencies else 1.0))
+            <= self._model.threshold
+            and self._table is None
+            and (count == 1 or (self._watched and not heavy(count, self._n)))
             and (row := rule.quick(x, se, exposure, trials)) is not None
         ):
             action = rule.answer(x, rule.act(*row)) if act else None
@@ -126,7 +135,7 @@ class Stream:
         buffer, steady = self._buffer, False
         try:
             monitor, _, fresh = self._looked()
-            if fresh is None:
+            if fresh is None and not monitor.table:
                 if len(buffer) >= self._size:
                     self._start(self._absorbed())
                 self._monitor, self._seen, steady = monitor, len(self._buffer.values), True
@@ -172,12 +181,23 @@ class Stream:
             self._monitor, self._seen = self._looked()[0], len(self._buffer.values)
             if reader != self._model.reader:
                 self._read_with(reader, rows)
+            # Whoever has learnt a table and now acts, acts on all of it.
+            if (
+                act
+                and len(rows)
+                and self._table
+                and self._table.evident
+                and not self._monitor.acted
+            ):
+                self._go_on(refitted(self.options, self._absorbed(), self._n))
             while start < len(learnt):
-                threshold, fresh = self._threshold(ordered), None
+                threshold, fresh, tabled = self._threshold(ordered), None, self._monitor.table
                 crossing = int(np.searchsorted(counts, threshold, side="right"))
                 end = min(max(crossing, start + 1), len(learnt))
                 if ordered:  # look first: no row past an alarm is decided by the stale rule
-                    self._monitor, taken, fresh = self._watching(learnt[start:end])
+                    self._monitor, taken, fresh = self._watching(
+                        learnt[start:end], counts[start:end]
+                    )
                     end = start + taken
                 if act:
                     stop = end if kept is None else int(kept[end - 1]) + 1
@@ -185,12 +205,17 @@ class Stream:
                     decided = stop
                 self._hold(learnt[start:end])
                 self._n, start = float(counts[end]), end
-                if fresh is not None or self._n > threshold:
+                if fresh is None and tabled and not self._monitor.table:
+                    self._go_on(refitted(self.options, self._absorbed(), self._n))
+                elif fresh is not None or self._n > threshold:
                     self._step(fresh, thorough=not ordered)
             if act and (decided < len(rows) or not decisions):
                 decisions.append(self._model.rule.assess(rows[decided:], expected))
             self._skipped += int(absent.sum())
             self._plan()
+            if len(rows) and (self._table or self._monitor.table):
+                self._monitor = self._monitor._replace(acted=act and bool(self._monitor.table))
+            self._note_table()
             actions, losses = zip(*decisions or [(np.empty(0),) * 2], strict=True)
             return np.concatenate(actions), np.concatenate(losses)
 
@@ -224,6 +249,12 @@ class Stream:
                 "learner.pooled() for a learner over all the rows.",
                 ChangeWarning,
             )
+        if self._monitor.table:  # a part of a table is like no mixture
+            model = replace(model, warned=self._model.warned)
+        self._go_on(model)
+
+    def _go_on(self, model: Model) -> None:
+        """From a model that has just stepped."""
         if model.warned and not self._model.warned:
             _tell(
                 f"after {self._n:,.0f} rows, no mixture of {type(model.family).__name__} fits the "
@@ -237,6 +268,18 @@ class Stream:
         held = (buffer or self._buffer).rows()
         return self._model if held is None else self._model.absorbing(self.options, held)
 
+    def _note_table(self) -> None:
+        asked, table = self._table.asked if self._table else Asked(), None
+        if self._monitor.table:
+            table = Table(self.options, self._model, self._buffer, self._n, self._monitor, asked)
+        self._table = table
+
+    @property
+    def _answering(self) -> Model:
+        """The model that questions are put to: after a table, one that has stepped on all of it."""
+        table = self._table
+        return self._model if table is None else table.model
+
     def _read_with(self, reader: Reader, rows: Rows) -> None:
         held = self._buffer.rows()
         if rows.x.ndim == 2:
@@ -246,8 +289,8 @@ class Stream:
 
     def _start(self, model: Model, held: Rows | None = None) -> None:
         """Go on from this model, with a new buffer."""
-        usual = family.default_known if (family := model.reader.family) else None
-        self._model, self._buffer, self._seen = model, Buffer(usual, (held,) if held else ()), 0
+        self._model, self._seen = model, 0
+        self._buffer = Buffer(model.reader, (held,) if held else ())
         self._size = BATCH if model.summary is None else model.summary.batch_size
         self._safe = -1.0
         self._plan()
@@ -265,19 +308,26 @@ class Stream:
 
     # Watching for change
 
-    def _watching(self, rows: Rows) -> tuple[Monitor, int, Rows | None]:
-        options = self.options
-        if options.detector is None:
-            return self._monitor, len(rows), None
-        return self._monitor.after(rows, options.detector, self._model.best, options.seed)
+    @property
+    def _watched(self) -> bool:
+        """With no detector, the monitor starts at the first weighted row, to look for tables."""
+        return self.options.detector is not None or self._monitor.age > 0
+
+    def _watching(self, rows: Rows, counts: Array | None) -> tuple[Monitor, int, Rows | None]:
+        options, weighted = self.options, rows.w != 1
+        if not weighted.any():
+            counts = None
+        if not self._watched and not weighted[0]:
+            return self._monitor, int(weighted.argmax()) or len(rows), None
+        return self._monitor.after(rows, options.detector, self._model.best, options.seed, counts)
 
     def _looked(self) -> tuple[Monitor, int, Rows | None]:
         """What the monitor makes of the single rows that it has not had."""
-        if self.options.detector is None or self._seen == len(self._buffer.values):
+        if not self._watched or self._seen == len(self._buffer.values):
             return self._monitor, 0, None
-        return self._watching(self._buffer.singles(self._seen))
+        return self._watching(self._buffer.singles(self._seen), None)
 
     def _plan(self) -> None:
         self._due = self._size - self._buffer.in_blocks
-        if self.options.detector is not None:
+        if self._watched:
             self._due = min(self._due, self._seen + self._monitor.due)

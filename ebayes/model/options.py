@@ -25,6 +25,7 @@ class Options(Settings):
     seed: int = Field(default=0, ge=0)
     detector: Any = drift.DEFAULT
     half_life: float | None = Field(default=None, ge=10)
+    frequencies: bool = True
 
     @field_validator("detector")
     @classmethod
@@ -38,6 +39,8 @@ class Options(Settings):
     def _provable(self) -> Options:
         if self.schedule.guarantee == "certified" and self.half_life is not None:
             raise ValueError("the certified bound is for rows that count alike: give no half_life")
+        if self.schedule.guarantee == "certified" and not self.frequencies:
+            raise ValueError("the certified bound needs weights that are frequencies")
         return self
 
 

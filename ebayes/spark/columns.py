@@ -70,7 +70,11 @@ class Layout:
         if len(values) != width or set(values) != set(reader.columns or values):
             wanted = list(reader.columns) if reader.columns else f"{width} of them"
             raise ValueError(f"the columns are {values}, but the learner takes {wanted}")
-        layout = cls(values, given, Reader(family, width, reader.columns or tuple(values)))
+        layout = cls(
+            values,
+            given,
+            Reader(family, width, reader.columns or tuple(values), reader.frequencies),
+        )
         layout.rows(np.empty((0, len(layout.names))))  # a wrong keyword fails here, not in a task
         return layout
 

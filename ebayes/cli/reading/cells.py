@@ -13,7 +13,7 @@ from .batches import floats
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 GAPS = " '’\u00a0\u202f"  # these mark thousands, and never decimals
-PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # Wider than what is read, so that a column of prices is not passed over for a column of ids.
 NUMBER_LIKE = re.compile(
     rf"[-+−($€£¥ ]*(\d{{1,3}}([.,{GAPS}]\d{{3}})+([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)"
@@ -61,6 +61,7 @@ def numbers(cells: pa.Array, decimal: str | None, sure: bool) -> Array:
             return floats(cells)
     mark, other = (",", ".") if decimal == "," else (".", ",")
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
+    text = pc.replace_substring(text, "∞", "inf")
     text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
     decimals = rf"([{mark}]\d*)"
     thousands = f"^({grouped(GAPS)}{decimals}?|{grouped(other)}{decimals}{'?' * sure})$"

@@ -81,7 +81,8 @@ class Columns:
     def _numbers(self, batch: Batch, index: int) -> Array:
         try:
             values = numbers(batch.column(index), self.decimal, self.sure)
-            if (infinite := np.isinf(values)).any():
+            # An infinite se is a row that says nothing.
+            if index != self.others.get("se") and (infinite := np.isinf(values)).any():
                 raise BadRow(infinite.argmax(), f"{values[infinite][0]} is not finite")
         except BadRow as bad:
             raise BadCell(bad.index, f"column {self.names[index]!r}: {bad.cause}") from None
