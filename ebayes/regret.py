@@ -15,7 +15,7 @@ from .inference import claims, log_density, match
 from .losses import Loss, ZeroOne
 from .prior import Prior
 
-DRAWS = 100
+DRAWS, WORST = 60, 4
 EXACT_POINTS = 16_384  # an atom
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
 
@@ -78,7 +78,7 @@ class Risks:
     def bayes_risk(self) -> float:
         return float(np.mean([v @ rows.w for v, rows in zip(self.least, self.each, strict=True)]))
 
-    def regrets(self, rule: Rule, most: int = DRAWS) -> Array:
+    def regrets(self, rule: Rule, most: int | None = None) -> Array:
         *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
         codes, regrets = np.split(rule.decided(self.rows[:last])[1], ends), []
         naming = isinstance(rule.loss, ZeroOne)
@@ -101,6 +101,7 @@ class Regret:
     _priors: Sequence[Prior]
     _levels: Array  # equally likely values of se, exposure or trials
     _segments: Sequence[Segment] = ()
+    _extremes: Sequence[Prior] = ()  # that the rows cannot rule out, though no draw comes near
 
     @property
     def bayes_risk(self) -> float:
@@ -113,8 +114,8 @@ class Regret:
 
     @property
     def upper(self) -> float:
-        """A 90% upper bound on `current`; equal to it when exact."""
-        return float(np.quantile(self._current, LEVEL))
+        """The worst regret that the rows cannot rule out, a 90% bound; `current` when exact."""
+        return self._upper(self._current, self._rules[-1][2])
 
     @property
     def cumulative(self) -> float:
@@ -137,7 +138,8 @@ class Regret:
                 regrets = regrets + part * shares[segment] / shares.sum()
             rows, mean = end - start, float(regrets.mean())
             total += rows * mean if rows else 0.0
-            periods.append(Period(j, start, rows, mean, float(np.quantile(regrets, LEVEL)), total))
+            upper = self._upper(regrets, rule if shares[-1] == shares.sum() else None)
+            periods.append(Period(j, start, rows, mean, upper, total))
         return tuple(periods)
 
     def __repr__(self) -> str:
@@ -148,6 +150,20 @@ class Regret:
             paid, predicted, n = self.realised
             text += f"; paid {paid:.4g} a row where {predicted:.4g} was predicted, on {n:,} rows"
         return text
+
+    def _upper(self, regrets: Array, rule: Rule | None) -> float:
+        """From a rule's regrets under the draws. With the rule, the extremes count too."""
+        upper = float(np.quantile(regrets, LEVEL))
+        if not (self._extremes and rule and rule.prior):
+            return upper
+        # The extremes lie about the fit, so the usual error of a fit comes on top.
+        return max(upper, float(self._worst.regrets(rule).max() + regrets.mean()))
+
+    @cached_property
+    def _worst(self) -> Risks:
+        """Under the few extremes worst for the rule in force. They serve old rules too."""
+        regrets = self._risks_under(self._extremes, 128).regrets(self._rules[-1][2])
+        return self._risks_under([self._extremes[i] for i in np.argsort(-regrets)[:WORST]], 512)
 
     def _risks_under(self, priors: Sequence[Prior], points: int) -> Risks:
         points = EXACT_POINTS if self.source == "exact" else points

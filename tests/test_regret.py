@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from mixtures import COUNTS, HATHAWAY, PLANE, QUICK, THREE, space
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 import ebayes as eb
 from ebayes import families, losses
@@ -78,7 +78,7 @@ def test_the_estimate_is_calibrated():
         report = learner.regret()
         figures.append(np.array([learner.regret(truth).current, report.current, report.upper]) * n)
     exact, estimate, upper = np.transpose(figures)
-    assert 0.85 <= np.mean(exact <= upper) <= 0.98
+    assert np.mean(exact <= upper) >= 0.88
     assert 0.5 < np.median(estimate) / np.median(exact) < 2
 
 
@@ -110,3 +110,44 @@ def test_a_truth_of_another_kind_is_refused():
     with pytest.raises(ValueError, match="Poisson"):
         learnt(COUNTS, 10).regret(THREE)
     assert np.isnan(eb.Learner(families.Normal()).regret().current)
+
+
+def along(d, weights, places):
+    mean = np.outer(places, np.full(d, d**-0.5))
+    return eb.Prior(families.MultivariateNormal(), weights, mean=mean, cov=np.eye(d))
+
+
+UNRESOLVED = [
+    eb.Prior(families.Normal(), [0.5, 0.5], mean=[0, 1.4], sd=1),
+    eb.Prior(families.NormalMeans(), [0.99, 0.01], mean=[0, 2.2]),
+    eb.Prior(families.Poisson(), [0.5, 0.5], rate=[4, 5.5]),
+    eb.Prior(families.Gamma(), [0.5, 0.5], shape=[6, 10], scale=1),
+    along(4, [0.6, 0.4], [0, 1.8]),
+]
+
+
+def test_the_bound_covers_two_atoms_that_are_too_close_to_resolve():
+    ratios = []
+    for seed in range(20):
+        truth = UNRESOLVED[seed % 5]
+        learner = learnt(truth, 500, seed, schedule=eb.Schedule(ratio=3))
+        ratios.append(learner.regret().upper / learner.regret(truth).current)
+    assert np.mean(np.greater_equal(ratios, 1)) >= 0.88 and np.median(ratios) < 6
+
+
+def test_the_bound_is_where_the_likelihood_of_an_even_split_gives_out():
+    """The rows are a normal's own quantiles, and the split N(±a, 1 − a²) keeps their variance."""
+    n, learner = 100_000, eb.Learner(detector=None, schedule=QUICK)
+    learner.learn_many(np.random.default_rng(0).permutation(stats.norm.ppf(np.arange(0.5, n) / n)))
+    report, x = learner.regret(), np.linspace(-8, 8, 2001)
+
+    def halves(a):
+        return stats.norm.pdf(x, [[-a], [a]], np.sqrt(1 - a * a)).mean(axis=0) * (x[1] - x[0])
+
+    def deficit(a):
+        return n * stats.entropy(halves(0), halves(a)) - stats.norm.ppf(0.98) ** 2 / 2
+
+    a = optimize.brentq(deficit, 0.1, 0.9)
+    regret = np.square(a * np.tanh(a * x / (1 - a * a))) @ halves(a)
+    assert report.upper == pytest.approx(regret, rel=0.15)
+    assert report.history[-1].upper == report.upper

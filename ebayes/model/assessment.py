@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import midpoints, quantiles
 from ..decision import Reader, Rule
-from ..methods.hathaway.plausible import plausible
+from ..methods.hathaway.plausible import Plausible, plausible
 from ..prior import Prior
 from ..regret import DRAWS, Ledger, Regret, Segment
 from .model import Model
@@ -27,13 +27,13 @@ def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: T
         truth = truth[starts[len(segments)]]
     else:
         segments = _estimated_segments(model, options.half_life if truth is None else None)
-    reader, priors = model.reader, []
+    reader, (priors, extremes) = model.reader, Plausible()
     if truth is not None:
         reader, priors = _reader_for(reader, truth), [truth]
     elif model.current is not None:
         stage = options.schedule.locate(model.size(options, n), model.factor)[0]
         data = model.stage_data(options, stage or options.schedule.stages(1)[0])
-        priors = plausible(data, options.method, DRAWS)
+        priors, extremes = plausible(data, options.method, DRAWS)
     levels = np.array([(priors[0].family.default_known if priors else None) or 1.0])
     if model.current is not None:
         rows = model.family.scorable(model.current.points())
@@ -42,7 +42,9 @@ def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: T
     if not rules or model.steps[0].n > model.since:
         rules.insert(0, (0, model.since, Rule(options.method.initial, options.loss, reader)))
     source = "estimated" if truth is None else "exact"
-    return Regret(source, ledger.realised, model.since, rules, n, priors, levels, segments)
+    return Regret(
+        source, ledger.realised, model.since, rules, n, priors, levels, segments, extremes
+    )
 
 
 def _reader_for(reader: Reader, truth: Prior) -> Reader:

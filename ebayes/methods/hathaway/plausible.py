@@ -1,28 +1,38 @@
 """Mixing distributions that the rows leave plausible, by a weighted likelihood bootstrap."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from ...data import midpoints
-from ...fitting import Fits, Member, expect, run_em
+from ...fitting import Fits, Member, constrained, expect, run_em
 from ...prior import Prior
 from ...step import Method, StageData
 from ...step.correction import at_full_strength, with_correction
 from .method import Hathaway
 from .penalty import CAUTION
+from .splits import ELEMENTS, widest_splits
 
-ELEMENTS = 2**21  # of responsibilities at a time
+
+class Plausible(NamedTuple):
+    draws: Sequence[Prior] = ()  # equally likely
+    extremes: Sequence[Prior] = ()  # with one atom more, which the rows cannot rule out
 
 
-def plausible(data: StageData, method: Method, draws: int) -> list[Prior]:
+def plausible(data: StageData, method: Method, draws: int) -> Plausible:
     """Each draw picks a candidate, of any nearby order, and refits it to randomly weighted rows."""
     if not len(data.empirical.rows):
-        return [data.prior(np.empty(0), np.empty(0))]
+        return Plausible([data.prior(np.empty(0), np.empty(0))])
     method = method if isinstance(method, Hathaway) else Hathaway()
     search = method.search(data)
     data, rng = search.data, data.rng
     ranked = search.run(method.starts(data), rounds=1 if data.fits else 32)
     problem, candidates = search.problem, ranked.at.fits
     scores = (ranked.scores - CAUTION * (candidates.order - candidates.order[0])) / search.noise
+    # The halves of a split atom are narrower than the others, so the scales must be free.
+    best = constrained(Fits.join([candidates[[int(scores.argmax())]]]), *search.ladder[-1])
+    splits = list(widest_splits(problem, expect(problem, best), search.noise))
     if search.noise > 1:  # only the leader has the precision of all the rows
         candidates, scores = at_full_strength(data, candidates[[0]]), scores[:1]
         problem = with_correction(data, problem, expect(problem, candidates))
@@ -44,4 +54,5 @@ def plausible(data: StageData, method: Method, draws: int) -> list[Prior]:
         if drawn := method.smooth(search, w):
             members.append(drawn[:2])
     # Shuffled, so that the first few are a fair sample too.
-    return [data.prior(*members[i]) for i in rng.permutation(len(members))]
+    shuffled = [data.prior(*members[i]) for i in rng.permutation(len(members))]
+    return Plausible(shuffled, [data.prior(*member) for member in splits])
