@@ -58,7 +58,7 @@ def _widest(problem: Problem, fit: Fits, a: int, noise: float) -> Iterator[Membe
     for start in range(0, len(cuts), size):
         scores, shares = map(np.array, zip(*cuts[start : start + size], strict=True))
         starts = Fits(fit.weights[:, parents], whole.fits.theta[:, parents], fit.c, fit.shrink)
-        starts, found = starts[np.zeros(len(scores), int)], {}
+        starts, found = starts[np.zeros(len(scores), int)], dict[int, Member]()
         low, high = np.log(SHARPNESS)[:, None].repeat(len(scores), axis=1)
         for _ in range(HALVINGS):
             middle = (low + high) / 2
