@@ -15,6 +15,7 @@ SCRIPTS = [
     "families",
     "papers",
     "change",
+    "regret_bound",
     "few_labels",
     "command_line",
     "keyed",

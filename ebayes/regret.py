@@ -80,7 +80,7 @@ class Risks:
 
     def regrets(self, rule: Rule, most: int | None = None) -> Array:
         *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
-        codes, regrets = np.split(rule.decided(self.rows[:last])[1], ends), []
+        codes, regrets = np.split(rule.sketched(self.rows[:last]), ends), []
         naming = isinstance(rule.loss, ZeroOne)
         for i, prior in enumerate(self.priors[:most]):
             actions = _translated(codes[i], rule.prior, prior) if naming else codes[i]

@@ -46,8 +46,9 @@ def test_each_rules_regret_equals_a_simulation(truth, known):
     bayes = eb.Rule(truth, losses.SquaredError()).predict_many(x, **given)
     report = learner.regret(truth)
     for step, period in zip(learner.steps, report.history[1:], strict=True):
-        actions = eb.Rule(step.prior, losses.SquaredError()).predict_many(x, **given)
-        assert period.regret == pytest.approx(np.square(actions - bayes).sum() / len(x), rel=0.12)
+        rule = eb.Rule(step.prior, losses.SquaredError(), opening=step.opening)
+        actions = rule.predict_many(x, **given)
+        assert period.regret == pytest.approx(np.square(actions - bayes).mean(), rel=0.12)
     assert sum(period.rows for period in report.history) == 300
     assert report.cumulative == pytest.approx(sum(p.rows * p.regret for p in report.history))
 

@@ -26,6 +26,7 @@ class Rows:
     _: KW_ONLY
     w: Array
     known: Array | float = 1.0  # the se, exposure or trials
+    importance: Array | None = None  # a weight that is no frequency; `w` then counts the row once
 
     @classmethod
     def of(cls, x: Array, known: Array | float = 1.0) -> Self:

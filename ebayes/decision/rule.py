@@ -42,7 +42,7 @@ class Rule:
 
     def __post_init__(self) -> None:
         if self.prior is not None:
-            reader = Reader(self.prior.family, self.prior.dimension, self.reader.columns)
+            reader = replace(self.reader, family=self.prior.family, dimension=self.prior.dimension)
             object.__setattr__(self, "reader", reader)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,8 @@ import numpy as np
 from ..data import Array, Settings
 from ..prior import Prior
 
+SURE = 50.0  # rows, for a loss that is slow to bind; an atom is then off by a seventh of its noise
+
 
 class Policy(ABC):
     """The best action for each posterior over k values of θ.

@@ -10,18 +10,18 @@ from pydantic import Field, model_validator
 
 from ..data import Array
 from ..data.settings import MAX_ACTIONS
-from .base import Loss, Policy
+from .base import SURE, Loss, Policy, Targeted
 from .finite import Table
 from .tabulation import tabulated
 
-MOST_HINTS = 16
+MOST_HINTS, FEW_ACTIONS = 16, 8
 TIE = 1e-11  # of the loss: what the middle of a flat stretch is favoured by
 
 
 class Custom(Loss):
     """Any function `loss(action, theta)`, with `actions=[...]` or `bounds=(low, high)`.
 
-    It is called when a step makes a new rule, never for a row.
+    It is called when a step makes a new rule, and for a row only if that is a surprise.
     """
 
     function: Callable[[Any, Any], Any]
@@ -44,6 +44,16 @@ class Custom(Loss):
     @property
     def together(self) -> int:  # type: ignore[override]
         return 64 if self.bounds is None else 1
+
+    @property
+    def points(self) -> int:  # type: ignore[override]
+        """With few actions, as many as a built-in loss has, so that the two agree."""
+        return Targeted.points if self.actions and len(self.actions) <= FEW_ACTIONS else 3
+
+    @property
+    def sure(self) -> float:  # type: ignore[override]
+        """Over an interval, each point costs hundreds of calls."""
+        return math.inf if self.bounds is None else SURE
 
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
         costs = [partial(self._cost, theta) for theta in thetas]

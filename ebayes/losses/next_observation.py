@@ -9,7 +9,7 @@ from scipy import special
 
 from ..data import Array, Rows
 from ..prior import Prior
-from .base import Loss, Policy
+from .base import SURE, Loss, Policy
 from .estimation import PosteriorQuantile, PredictiveQuantile
 
 VALUES = 512  # of the next observation, shared among the atoms
@@ -27,7 +27,7 @@ class NextObservation(Loss):
     loss: Loss
     known: float | None = Field(default=None, gt=0)
 
-    sure: ClassVar = 50.0  # the error then adds 1% to the observation's own
+    sure: ClassVar = SURE
 
     def __init__(self, loss: Loss, **settings: Any) -> None:
         super().__init__(**{"loss": loss, **settings})

@@ -19,6 +19,7 @@ from ..schedule import Stage
 from ..step import Lineage, Method, StageData, Step
 from ..summary import Sample, absorb
 from ..summary.sample import SIZE
+from . import sampling
 from .model import bound_factor
 from .opening import is_open, opened
 from .options import Options
@@ -64,12 +65,13 @@ def fit(
     method: Method | None = None,
     resolution: float | None = None,
     seed: int = 0,
+    frequencies: bool = True,
     **known: Any,
 ) -> Fit:
     """Fit a mixture. With an order it is Hathaway's constrained maximum-likelihood fit.
 
     Without one, the order is chosen as in a learner's step. `se`, `exposure` or `trials` may be
-    given for each row.
+    given for each row. For survey or importance weights, give `frequencies=False`.
 
     >>> from ebayes import families
     >>> days = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
@@ -81,7 +83,7 @@ def fit(
     elif order is not None or c is not None:
         raise ValueError("give order= and c= to the method itself")
     options = Options(family=family, method=method, resolution=resolution, seed=seed)
-    reader, rows = Reader(family).many(x, w, learn=True, **known)
+    reader, rows = Reader(family, frequencies=frequencies).many(x, w, learn=True, **known)
     absent = rows.missing
     if (unused := absent | (rows.w == 0)).any():
         rows = rows[~unused]
@@ -90,12 +92,13 @@ def fit(
     if order is None and rows.w.sum() < 2 < len(rows):
         raise ValueError(
             f"the weights add up to {rows.w.sum():.3g} rows, too few to choose an order from: "
-            "they are frequencies, so scale them to the number of observations"
+            "they are frequencies, unless you give frequencies=False"
         )
+    n, rows = float(rows.w.sum()), sampling.as_frequencies(rows, sampling.totals_of(rows))
     assert reader.family is not None
     method.admit(reader.family, rows)
     record = _step(options, reader, rows)
-    figures = record.n, int(absent.sum()), record.accepted, record.distance, record.c
+    figures = n, int(absent.sum()), record.accepted, record.distance, record.c
     total = _log_likelihood(record.best, rows)
     return Fit(
         record.best, record.prior, total, *figures, reader, record.resolution, record.opening

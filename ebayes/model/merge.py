@@ -8,6 +8,7 @@ import numpy as np
 from ..data import MAX_DIMENSION, Array, Rows
 from ..decision import Reader
 from ..families import Extensible
+from . import sampling
 from .model import Model
 from .options import Options
 from .shards import joined
@@ -16,6 +17,7 @@ from .shards import joined
 def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     """After a step on all their rows, n in all. Atoms keep the ids of the first that has any."""
     reader = _common_reader([model.reader for model in models])
+    reader, models = replace(reader, frequencies=options.frequencies), sampling.on_one_scale(models)
     blank = Model.of(options).reading(options, reader, Rows.of(np.empty(0)))
     if not (models := [model for model in models if model.shards()]):
         return blank
@@ -25,7 +27,7 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     rng, batches = np.random.default_rng(options.seed), sum(model.batches for model in models)
     # The leader's last step is there only to name the atoms.
     start = replace(blank, steps=leader.steps[-1:], next_id=leader.next_id, batches=batches)
-    summary = joined(shards, rng).summary
+    start, summary = replace(start, totals=models[0].totals), joined(shards, rng).summary
     model = replace(start, summary=summary).stepping(options, n, True)
     if summary.guided and len(shards) > 1:
         # The shards' own fits were a rough guide to thinning. This one brings in every row.

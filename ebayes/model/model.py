@@ -16,6 +16,7 @@ from ..schedule import Stage
 from ..step import Lineage, StageData, Step
 from ..summary import Correction, Sample, Summary, absorb
 from ..summary.sample import SIZE
+from . import sampling
 from .opening import first_rule, is_open, opened, rule_of
 from .options import Options
 from .shards import Shard, joined
@@ -42,13 +43,14 @@ class Model:
     changes: tuple[drift.Change, ...] = ()
     aside: Shard | None = None  # every row up to the last alarm
     borrowed: Rows | None = None  # those of them that came after the change
+    totals: sampling.Totals = sampling.NO_TOTALS  # of weights that are not frequencies
 
     @classmethod
     def of(cls, options: Options) -> Model:
         if options.family is not None:
             options.method.suit(options.family)
         initial = options.method.initial
-        rule = first_rule(options, Reader(options.family))
+        rule = first_rule(options, Reader(options.family, frequencies=options.frequencies))
         return cls(rule, next_id=0 if initial is None else max(initial.ids) + 1)
 
     @property
@@ -74,7 +76,8 @@ class Model:
         """Of the rows since the last change: what a step sees."""
         if self.borrowed is None:
             return self.summary
-        return absorb(self.summary, self.borrowed, self.best, (self.batches,))
+        borrowed = sampling.as_frequencies(self.borrowed, self.totals)
+        return absorb(self.summary, borrowed, self.best, (self.batches,))
 
     @property
     def factor(self) -> float:
@@ -107,7 +110,8 @@ class Model:
         return model._waiting(options, 0.0, options.schedule.locate(0, model.factor)[1])
 
     def absorbing(self, options: Options, rows: Rows) -> Model:
-        summary, borrowed = self.summary, self.borrowed
+        model = sampling.including(self, sampling.totals_of(rows))
+        summary, borrowed = model.summary, model.borrowed
         if options.half_life is not None:
             factor, least = 0.5 ** (rows.w.sum() / options.half_life), _least(rows)
             summary = summary and summary.faded(factor, least)
@@ -115,8 +119,9 @@ class Model:
                 borrowed = replace(borrowed, w=borrowed.w * factor)
                 borrowed = borrowed[borrowed.w >= least] or None
             rows = _aged(rows, options.half_life, least)
+        rows = sampling.as_frequencies(rows, model.totals)
         summary = absorb(summary, rows, self.best, (options.seed, self.batches))
-        return replace(self, summary=summary, borrowed=borrowed, batches=self.batches + 1)
+        return replace(model, summary=summary, borrowed=borrowed, batches=self.batches + 1)
 
     def stepping(self, options: Options, n: float, thorough: bool = False) -> Model:
         """After the step of the highest stage that has been reached at the count n."""
@@ -130,6 +135,8 @@ class Model:
             threshold += n - (size if stage is None else options.schedule.threshold(stage))
         if stage is None:
             return self._waiting(options, n, threshold)
+        if not options.frequencies and self.current is not None:  # the rows are worth fewer
+            stage = stage._replace(delta=stage.delta * math.sqrt(size / self.current.n))
         # After a change the last fit is far from the next, so the search must go on to the end.
         data = self.stage_data(options, stage, thorough or bool(self.changes and not self.j))
         last, guarantee = self.best or options.method.initial, options.schedule.guarantee
