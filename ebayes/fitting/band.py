@@ -1,17 +1,26 @@
 """The band around the empirical cdf, and the fit that lies deepest in it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data import TINY, Array, Cdf, Rows
 from ..families import Family, Vectors
+from ..inference import Posterior
 from ..summary import Empirical, Histogram
 from .em import Problem
 
 POINTS = 64  # checked in each view of a sample
 NUDGE = 3e-3  # for slopes; far from 0, a smaller one would be lost to rounding
+
+
+class Gaps(NamedTuple):
+    """The rows that some views cannot see, for want of a column."""
+
+    family: Family
+    rows: Rows
+    unseen: Array  # (rows, views): each one's weight, as a multiple of all that the view sees
 
 
 @dataclass(frozen=True)
@@ -21,13 +30,21 @@ class Band:
     views: list[tuple[Cdf, Array]]
     heights: Array
     signs: Array  # scaled by the share of the rows that the view covers
+    gaps: Gaps | None = None
 
     @classmethod
     def around(cls, family: Family, rows: Rows, empirical: Empirical, width: Any) -> Band:
         """`rows` are the summary's rows as they are fitted, and `width` is their resolution."""
         n, histogram = rows.w.sum() + empirical.spikes.w.sum(), empirical.histogram
+        gaps = None
         if vectors := family.ability(Vectors):
-            parts = [(_picked(t, rows.w), v @ width, cdf) for t, v, cdf in vectors.views(rows)]
+            seen = [view for view in vectors.views(rows) if not np.isnan(view[0]).all()]
+            parts = [(_picked(t, rows.w), v @ width, cdf) for t, v, cdf in seen]
+            absent = np.isnan([t for t, _, _ in seen]).T
+            if (some := absent.any(axis=1)).any():
+                gaps = Gaps(
+                    family, rows[some], (absent * rows.w[:, None])[some] / (rows.w @ ~absent)
+                )
         else:
             edges = _picked(rows.x, rows.w) if histogram is None else _edges(histogram)
             parts = [(edges, 0.5 if family.discrete else width / 2, rows.mean_cdf(family.cdf))]
@@ -37,7 +54,7 @@ class Band:
                 views.append((cdf, np.concatenate([low - half, high + half])))
                 heights += [before / after[-1], after / after[-1]]
                 signs.append(np.repeat([after[-1] / n, -after[-1] / n], len(low)))
-        return cls(views, np.concatenate(heights), np.concatenate(signs))
+        return cls(views, np.concatenate(heights), np.concatenate(signs), gaps)
 
     def cdfs(self, theta: Array) -> Array:
         """(k, points)"""
@@ -48,7 +65,21 @@ class Band:
 
     def distance(self, weights: Array, theta: Array) -> float:
         """‖Q(G) − Hₙ‖ at the points checked."""
-        return max(float(self.excess(weights, self.cdfs(theta)).max()), 0.0)
+        cdfs = self.cdfs(theta)
+        return max(float(self.completed(weights, theta, cdfs).excess(weights, cdfs).max()), 0.0)
+
+    def completed(self, weights: Array, theta: Array, cdfs: Array) -> Band:
+        """With the rows that a view cannot see spread as their own atoms are.
+
+        The rows that it does see are no fair sample if one group lacks a column more than another.
+        """
+        if self.gaps is None:
+            return self
+        family, rows, unseen = self.gaps
+        posterior = Posterior(family.log_kernel(theta, rows), weights[:, None]).probabilities
+        surplus = (posterior - weights[:, None]) @ unseen
+        surplus = surplus.repeat([len(points) for _, points in self.views], axis=1)
+        return replace(self, heights=self.heights + np.vecdot(surplus.T, cdfs.T), gaps=None)
 
 
 def nearest(
@@ -61,6 +92,7 @@ def nearest(
     family = problem.family
     k, p = len(theta), 0 if family.multivariate else theta.shape[1]
     cdfs, damping = band.cdfs(theta), 1e-3
+    band = band.completed(weights, theta, cdfs)
     excess = band.excess(weights, cdfs).clip(0)
     for _ in range(16):
         worst = excess.max()
