@@ -28,7 +28,8 @@ TERMS = {
     "PLACE_IN_COLUMNS": 0.0,
     "A_COLUMN": 0.0,
     "VECTOR": 0.0,
-    "CROWDING": 0.0,
+    "LEAST_A_COLUMN": -100.0,
+    "OVERFIT": 0.0,
     "BLURRED": 0.0,
     "RARE": 1.0,
     "PLACE": 0.0,
@@ -37,7 +38,7 @@ TERMS = {
     "TEMPERATURE": 1.0,
 }
 FITTED = "PLACE", "WEIGHT", "WEIGHT_ROWS", "SCALE", "TEMPERATURE", "SHRINK"
-FITTED += "PLACE_IN_COLUMNS", "A_COLUMN", "VECTOR", "CROWDING"
+FITTED += "PLACE_IN_COLUMNS", "A_COLUMN", "VECTOR", "LEAST_A_COLUMN", "OVERFIT"
 SOURCE = {name: getattr(penalty, name) for name in {*TERMS, *FITTED}}
 STEP = 1.4  # the factor by which `refit` tries a constant on either side
 WARM_UP = 20  # rows that are not scored, as on the scoreboard

@@ -14,6 +14,7 @@ import numpy as np
 from ..data import TINY, Array, Rows
 from ..inference import overlap
 from ..summary.valleys import valleys
+from .cuts import cuts_of
 from .em import EStep, Fits, Problem, expect, maximise
 
 FEW_SPLITS = 5  # past this many, splits are first tried on their own atom's rows
@@ -260,7 +261,7 @@ class Neighbours:
             share = resp[a] / self.counts[a]
             z = (position - means[a]) * seen
             z = np.clip(z / (np.sqrt(share @ (z * z)) + TINY), -1e3, 1e3)
-            cuts = [z[:, 0]] if z.shape[1] == 1 else _cuts(z, share, self.counts[a])
+            cuts = [z[:, 0]] if z.shape[1] == 1 else cuts_of(z, share, self.counts[a])
             found.append((a, np.einsum("md,md->m", z, z) / z.shape[1], cuts))
         return found
 
@@ -273,28 +274,3 @@ def _between(places: Array, t: Array) -> Array:
 def _rounded(values: Array) -> Array:
     """Rounded, so that a change of units cannot reorder what is equal by symmetry."""
     return values.round(3)
-
-
-def _cuts(z: Array, share: Array, count: float) -> list[Array]:
-    """Standardised directions in which an atom's rows may be two groups.
-
-    The main axis finds groups that lie far apart. The direction of least kurtosis or most skew
-    finds those that lie side by side across it. The last cut is of the middle from both ends,
-    along the direction of most kurtosis, for groups that cross.
-    """
-    weighted = z.T * share
-    roots, axes = np.linalg.eigh(weighted @ z)
-    if count < 2 * z.shape[1] + 4:  # too few rows to have a shape
-        return [z @ axes[:, -1] / np.sqrt(roots[-1] + TINY)]
-    white = z @ (axes / np.sqrt(np.maximum(roots, 1e-9)))
-    radial = white.T * (share * np.einsum("md,md->m", white, white))
-    skew = radial.sum(axis=1)
-    flat, *_, peaked = np.linalg.eigh(radial @ white)[1].T
-    others = np.vstack([white @ flat, white @ skew / (np.linalg.norm(skew) + TINY), z.T])
-    cube = others * others * others
-    # Kurtosis less squared skewness is least, at 1, for two separate points.
-    return [
-        white[:, -1],
-        others[((cube * others) @ share - (cube @ share) ** 2).argmin()],
-        (np.square(white @ peaked) - 0.7) / 2,
-    ]

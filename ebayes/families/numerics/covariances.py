@@ -10,6 +10,7 @@ from .gaussian import factors
 
 LEAST_C = 1e-6  # roots further apart than this squared are lost to rounding
 DIAGONAL_ROWS = 1.0  # pseudo-rows a column that pull the pooled covariance toward its diagonal
+MILD = 2.0  # a column keeps its whole variance there until the others explain 1 − 1/MILD of it
 
 
 def fit_covariances(
@@ -22,19 +23,21 @@ def fit_covariances(
     d, used = scatter.shape[-1], counts > 0
     total = counts.sum(axis=1)[:, None, None]
     pooled = scatter.sum(axis=1) / total
-    pull = DIAGONAL_ROWS * d * (shrink > 0)[:, None, None]
-    diagonal = (total + pull * np.eye(d)) / (total + pull)
-    pooled = _floored(pooled * diagonal, floor)
+    if shrink.any():
+        precision, pull = _mean_precision(old, used), DIAGONAL_ROWS * d * (shrink > 0)
+        share = pull[:, None, None] / (total + pull[:, None, None])
+        pooled = _toward_diagonal(pooled, precision, share)
+    pooled = _floored(pooled, floor)
     cov = np.where(used[..., None, None], pooled[:, None], old)
-    free = np.flatnonzero(c < 1)
+    free = np.flatnonzero((c < 1) & (used.sum(axis=1) > 1))
     if not len(free):
         return cov
     pseudo = pseudo_rows(shrink, d)[:, None] * used
     n, squares = counts + pseudo, scatter[free]
     if pseudo.any():
         # Toward the harmonic mean, as in one dimension, itself drawn toward its diagonal.
-        harmonic = np.linalg.inv(_mean_precision(old, used)[free])
-        target = (harmonic + harmonic.mT) / 2 * diagonal[free]
+        harmonic = np.linalg.inv(precision[free])
+        target = _toward_diagonal((harmonic + harmonic.mT) / 2, precision[free], share[free])
         squares = squares + pseudo[free, :, None, None] * target[:, None]
     block = cov[free]
     block[used[free]] = _floored(squares[used[free]] / n[free][used[free], None, None], floor)
@@ -64,6 +67,17 @@ def least_root(cov: Array) -> float:
     """The smallest root of any ΣᵢΣⱼ⁻¹ among k covariances."""
     whiten = np.linalg.inv(np.linalg.cholesky(cov))[:, None]
     return float(np.linalg.eigvalsh(whiten @ cov @ whiten.mT).min())
+
+
+def _toward_diagonal(cov: Array, precision: Array, share: Array) -> Array:
+    """With `share` of it given to a diagonal: each column's variance given the other columns.
+
+    The whole variances would swamp the narrow directions of correlated columns, and atoms would
+    then be bred only to make those variances smaller.
+    """
+    whole, given = np.diagonal(cov, 0, 1, 2), 1 / np.diagonal(precision, 0, 1, 2)
+    target = np.minimum(MILD * given, whole)
+    return (1 - share) * cov + share * target[..., None] * np.eye(cov.shape[-1])
 
 
 def _mean_precision(cov: Array, used: Array) -> Array:

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ...data import Array, Rows
+from ...data import EPSILON, Array, Rows
 
 BLOCK = 2**16  # elements of working memory, so that it stays in the cache
 NEAR = 1e4  # standard deviations; from further off, subtracting first keeps the digits
+WIDE = 48  # columns; in more, the work is in the matrix products, and a loop over atoms is free
 MOST_EXPANDED = 2**23  # elements in the rows' table of products
 
 
@@ -45,6 +47,14 @@ def log_kernel(mean: Array, cov: Array, rows: Rows) -> Array:
     out, centre = np.empty((len(mean), len(rows))), mean[0]
     shift = whiten @ (mean - centre)[..., None]
     if np.abs(shift).max() < NEAR and not np.isnan(rows.x).any():
+        if len(centre) > WIDE:  # atoms that share a covariance then share nearly all the work
+            gap = (rows.x - centre).T
+            for start, stop in pairwise([*np.flatnonzero(_changes(cov)), len(cov)]):
+                z = whiten[start] @ gap - shift[start]
+                apart = shift[start:stop, :, 0] - shift[start, :, 0]
+                out[start:stop] = apart @ z - np.einsum("dm,dm->m", z, z) / 2
+                out[start:stop] += (height[start] - np.vecdot(apart, apart) / 2)[:, None]
+            return out
         # About one centre, many atoms take one matrix product.
         x, size = np.ones((len(centre) + 1, len(rows))), max(1, 4 * BLOCK // (rows.x.size or 1))
         np.subtract(rows.x.T, centre[:, None], out=x[:-1])
@@ -75,6 +85,11 @@ def sums(mean: Array, cov: Array, rows: Rows, resp: Array) -> Array:
         second -= cross + cross.mT
         second[:, i[i == j], i[i == j]] += 1e-14 * np.abs(raw[:, 1 + d :][:, i == j])  # rounding
         return join(first, second)
+    if d > WIDE and not np.isnan(rows.x).any():  # few rows are then shared between atoms
+        for a, own in enumerate(np.abs(resp) > EPSILON * np.abs(resp).max(axis=0)):
+            gap = rows.x[own] - mean[a]
+            first[a], second[a] = resp[a, own] @ gap, (gap.T * resp[a, own]) @ gap
+        return join(first, (second + second.mT) / 2)
     for atoms, index, gap, unseen, _ in _gaps(mean, cov, rows):
         weighted = gap * resp[atoms, None, index]
         first[atoms] += weighted.sum(axis=-1)
@@ -119,13 +134,18 @@ def factors(cov: Array) -> tuple[Array, Array, Array]:
 @lru_cache(maxsize=2)  # an M-step, its E-step and the next M-step all need the same ones
 def _factors(data: bytes, d: int) -> tuple[Array, Array, Array]:
     cov = np.frombuffer(data).reshape(-1, d, d)
-    new = np.concatenate([[True], (cov[1:] != cov[:-1]).any(axis=(1, 2))])  # many are shared
+    new = _changes(cov)  # many are shared
     cov, index = cov[new], np.cumsum(new) - 1
     root = np.linalg.cholesky(cov)
     sd = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
     height = -np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
     whiten = np.linalg.inv(root / sd[..., None]) / sd[:, None]
     return whiten[index], (whiten.mT @ whiten)[index], height[index]
+
+
+def _changes(cov: Array) -> Array:
+    """Which covariances differ from the one before."""
+    return np.concatenate([[True], (cov[1:] != cov[:-1]).any(axis=(1, 2))])
 
 
 @cache

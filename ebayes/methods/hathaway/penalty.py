@@ -26,7 +26,9 @@ WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
 # A search in several columns has more ways to fit noise than Laplace's one maximum allows for.
 PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many
 A_COLUMN, VECTOR = 0.5, 1.3  # more an atom: for each further column, and for having any
-WIDE, CROWDING = 16, 0.375  # past so many columns, prices grow as this power of their number
+# With few rows a column, Laplace's terms are less than what an atom gains from noise alone.
+LEAST_A_COLUMN, FEW_COLUMNS = 2.2, 4  # a split of noise gains up to 1.6 a column
+OVERFIT = 1.5  # the least price of a covariance, over the half a parameter that it gains anyway
 RARE = 1 / 8  # the least share of its price that a group pays if the sample has all its rows
 BLURRED = 1e3  # a row; it bars an atom that is narrower than its cells
 
@@ -69,16 +71,17 @@ class Penalty:
         size = counts / self.noise  # a thinned row stands for many, and overfits as many would
         place = np.log(np.hypot(1, np.sqrt(size)[..., None] * (self.extent / spread))).sum(axis=2)
         weight = np.log(self.n / self.noise / WEIGHT_ROWS / np.sqrt(size + 1))
-        crowding = max(d / WIDE, 1) ** CROWDING
-        price = crowding * (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
+        price = (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
         price += A_COLUMN * (d - 1) + VECTOR * (d > 1)
+        price = np.maximum(price, LEAST_A_COLUMN * (d - FEW_COLUMNS))
         if fits.theta.shape[2] > d:
             # What all the atoms share costs every candidate the same, so only the rest is priced.
             constraint = Constraint(fits.c, fits.shrink / self.noise)
             shared = Constraint(np.ones(len(fits)), constraint.shrink)
             own = family.freedom(fits.theta, size, constraint)
             own = own - (family.freedom(fits.theta, size, shared) if family.scaled else d)
-            price += crowding * SCALE * 0.5 * own * np.log1p(size / pseudo_rows(SHRINK, d))
+            laplace = SCALE * np.log1p(size / pseudo_rows(SHRINK, d))
+            price += 0.5 * own * np.maximum(laplace, OVERFIT * (1 - 1 / d))
         if empirical.noise is not None:
             # The sample keeps far more than its share of a rare group that stands apart.
             w = problem.rows.w
