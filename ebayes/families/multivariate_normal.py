@@ -1,6 +1,7 @@
 """Normal distributions in several dimensions, with missing and redundant columns."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from . import scales
 from .abilities import Chart, Extensible, View
 from .base import POSITIVE, REAL, Atom, Constraint, dimension, wrong_fields
 from .normal import LOG_ROOT_2PI
-from .numerics import covariances, gaussian
+from .numerics import covariances, gaussian, lattice, levels
 from .numerics.gaussian import join, split
 from .numerics.redundancy import independent_columns
 
@@ -37,6 +38,19 @@ class MultivariateNormal(Extensible):
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
         flat = gaussian.log_kernel(*split(theta.reshape(-1, theta.shape[-1])), rows)
         return flat.reshape(*theta.shape[:-1], len(rows))
+
+    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array) -> Array | None:
+        mean, cov = split(theta.reshape(-1, theta.shape[-1]))
+        shares, measured = None, ~levels.level_columns(rows)
+        if not measured.all():
+            shares = levels.log_shares(rows.x[:, ~measured], resp)
+            mean, cov = mean[:, measured], cov[:, measured][:, :, measured]
+            rows, steps = replace(rows, x=rows.x[:, measured]), steps[measured]
+        totals = lattice.log_totals(mean, cov, rows.x, steps) if steps.any() else None
+        if shares is None and totals is None:
+            return None
+        log = gaussian.log_kernel(mean, cov, rows) - (0 if totals is None else totals)
+        return log.reshape(resp.shape) + (0 if shares is None else shares)
 
     def log_base(self, rows: Rows) -> Array | float:
         missing = np.isnan(rows.x)

@@ -29,6 +29,7 @@ class Problem:
     min_weight: float = 0.0
     correction: tuple[Array, Array] | None = None  # added to each fit's counts and sums
     pins: Array | None = None  # (fixed, p): the first atoms' known parameters; NaN where free
+    steps: Array | None = None  # what each of several columns is rounded to; 0 if it is not
 
     @cached_property
     def nodes(self) -> Rows:

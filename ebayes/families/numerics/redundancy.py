@@ -1,5 +1,10 @@
-"""Constant columns, and columns that are linear in earlier ones, take no part in a normal fit."""
+"""The columns that take no part in a normal fit, since they cannot tell groups apart.
 
+They are the constant ones, those that are linear in the others but for rounding, and those of a few
+levels that go with no other. Each is a formula in the rest, plus noise that is alike in all atoms.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +12,13 @@ import numpy as np
 from ...data import Array, Rows
 from ..abilities import Chart
 from .gaussian import idle, join, split
+from .lattice import step_of
+from .levels import level_columns, unrelated
 
 TOLERANCE = 1e-6  # a relative residual this small is rounding, even of float32
 THICKNESS = 1e-4  # of a redundant column about its formula; alike in all atoms, so it cancels
+TIGHT = 0.25  # of its variance, at most, is left of a column that may be a rounded formula
+ROUNDING = 1.2  # times the variance that rounding explains, beside the error of the estimate
 
 
 def independent_columns(rows: Rows) -> Chart:
@@ -20,14 +29,29 @@ def independent_columns(rows: Rows) -> Chart:
     if not len(kept):
         return Chart(rows)
     origin, slopes = np.nan_to_num(low), np.eye(d)[:, kept]
-    complete = x.take(kept, 1)
-    if (gaps := np.isnan(complete)).any():
-        complete = complete[~gaps.any(axis=1)]
-    if len(complete) > len(kept) + 1:  # fewer rows than columns always look redundant
-        independent, origin[kept], formula = _formulas(complete)
+    noise, tight = np.zeros((d, d)), False
+
+    def only(columns: Array) -> Rows:
+        return rows if len(columns) == d else replace(rows, x=np.ascontiguousarray(x[:, columns]))
+
+    def drop(j: int, formula: Array, middle: Array, variance: float) -> None:
+        """Column `kept[j]` is `middle[j]`, plus the formula in the others' offsets, plus noise."""
+        nonlocal origin, slopes, noise, kept
+        origin = origin + slopes @ (middle - origin[kept])
+        noise = noise + variance * np.outer(slopes[:, j], slopes[:, j])
+        slopes, kept = np.delete(slopes + np.outer(slopes[:, j], formula), j, 1), np.delete(kept, j)
+
+    if len(complete := _complete(only(kept))) > len(kept) + 1:  # fewer always look redundant
+        independent, origin[kept], formula, tight = _formulas(complete.x)
         slopes, kept = slopes @ formula, kept[independent]
-    dropped = np.flatnonzero(~np.isin(np.arange(d), kept))
-    charted = replace(rows, x=np.ascontiguousarray(x[:, kept])) if len(dropped) else rows
+    for found in _rounded_formulas(only(kept)) if tight else ():
+        drop(*found)
+    for j in np.flatnonzero(unrelated(only(kept)))[::-1].tolist():
+        column, middle = _complete(only(kept[[j]])), origin[kept]
+        middle[j] = np.average(column.x[:, 0], weights=column.w)
+        variance = np.average((column.x[:, 0] - middle[j]) ** 2, weights=column.w)
+        drop(j, np.zeros(len(kept)), middle, variance)
+    dropped, charted = np.flatnonzero(~np.isin(np.arange(d), kept)), only(kept)
 
     def select(theta: Array) -> Array:
         mean, cov = split(theta)
@@ -43,7 +67,7 @@ def independent_columns(rows: Rows) -> Chart:
         if not len(dropped):
             return theta
         mean, cov = split(theta)
-        cov = slopes @ cov @ slopes.T
+        cov = slopes @ cov @ slopes.T + noise
         widest = cov[..., dropped, dropped].reshape(-1, len(dropped)).max(axis=0)
         constant = np.where(origin[dropped] == 0, 1, origin[dropped] ** 2)
         cov[..., dropped, dropped] += THICKNESS**2 * np.where(widest > 0, widest, constant)
@@ -52,22 +76,36 @@ def independent_columns(rows: Rows) -> Chart:
     return Chart(charted, inward, outward, select, kept)
 
 
-def _formulas(x: Array) -> tuple[Array, Array, Array]:
-    """The independent columns, a row to measure from, and every column's slopes on them."""
+def _complete(rows: Rows) -> Rows:
+    gaps = np.isnan(rows.x)
+    return rows[~gaps.any(axis=1)] if gaps.any() else rows
+
+
+def _standardised(x: Array) -> tuple[Array, Array, Array]:
+    """The rows from one in the middle and in robust units; then that row, and the units."""
     few = x[:: len(x) // 256 + 1]
     origin = few[np.argsort(few[:, 0])[len(few) // 2]]
     z = x - origin
     unit = np.median(np.abs(few - origin), axis=0)
     if not unit.all():
         unit = np.where(unit > 0, unit, np.abs(z).max(axis=0) + (np.ptp(z, axis=0) == 0))
-    z = z / unit
+    return z / unit, origin, unit
+
+
+def _formulas(x: Array) -> tuple[Array, Array, Array, bool]:
+    """The independent columns, a row to measure from, and every column's slopes on them.
+
+    Last comes whether some independent column is close to a formula.
+    """
+    z, origin, unit = _standardised(x)
     # No row may outweigh the others, or one far outlier would make all columns look alike.
     z /= np.maximum(np.sqrt(np.vecdot(z, z))[:, None], 1)
     gram = z.T @ z
-    left, independent = gram.copy(), []
+    left, independent, tight = gram.copy(), [], False
     for i in range(len(gram)):
         if left[i, i] > TOLERANCE**2 * gram[i, i] or not gram[i, i]:
             independent.append(i)
+            tight |= left[i, i] < TIGHT * gram[i, i]
             left -= np.outer(left[i], left[i]) / (left[i, i] or 1)
     kept = np.array(independent)
     slopes = np.eye(len(gram))[:, kept]
@@ -75,4 +113,33 @@ def _formulas(x: Array) -> tuple[Array, Array, Array]:
         rest = np.setdiff1d(np.arange(len(gram)), kept)
         fitted = np.linalg.lstsq(z[:, kept], z[:, rest])[0].T
         slopes[rest] = fitted * unit[rest, None] / unit[kept]
-    return kept, origin, slopes
+    return kept, origin, slopes, tight
+
+
+def _rounded_formulas(rows: Rows) -> Iterator[tuple[int, Array, Array, float]]:
+    """One at a time, the columns that regression on the rest leaves with only their rounding.
+
+    Each is its place among those that remain, its slopes, their means, and the residual variance.
+    """
+    complete, d = _complete(rows), rows.x.shape[1]
+    spare = min(len(complete), complete.w.sum()) - d
+    if spare < d + 4 or not (steps := np.array([step_of(column) for column in rows.x.T])).any():
+        return
+    z, origin, unit = _standardised(complete.x)
+    w = complete.w / np.maximum(np.vecdot(z, z) / (25 * d), 1)  # as above, but for far rows only
+    middle = w @ z / w.sum()
+    cov = ((z - middle).T * w) @ (z - middle) / w.sum() * (1 + d / spare)
+    rounding = (steps / unit * ~level_columns(rows)) ** 2 / 12
+    left = np.arange(d)
+    while len(left) > 1 and np.all(np.diag(cov) > 0):
+        precision = np.linalg.pinv(cov[np.ix_(left, left)], 1e-15, hermitian=True)
+        variance = 1 / np.diag(precision)
+        slopes = -precision * variance[:, None]
+        explained = np.square(slopes) @ rounding[left] * (ROUNDING + 3 / spare**0.5)
+        mere = (variance < explained) & (variance < TIGHT * np.diag(cov)[left]) & (variance > 0)
+        if not (own := mere * rounding[left] / variance).any():
+            return
+        j = int(np.flatnonzero(own > own.max() / 2)[-1])  # the coarsest, and of equals the last
+        scale, means = unit[left[j]], (origin + middle * unit)[left]
+        yield j, slopes[j] * scale / unit[left], means, variance[j] * scale**2
+        left = np.delete(left, j)

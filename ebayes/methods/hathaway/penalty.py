@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from ...data import Array, Rows
-from ...families import Constraint
+from ...families import Constraint, Vectors
 from ...families.numerics.covariances import pseudo_rows
 from ...fitting import EStep, Problem
 from ...fitting.moves import middle_and_spread
+from ...inference import Posterior
 from ...summary import Empirical
 
 SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
@@ -88,4 +89,13 @@ class Penalty:
             apart = np.square(resp) @ (1 / w) > 0.6 * counts
             kept = resp @ (empirical.noise / w) < (self.noise - 1) / 4 * counts
             price = (price + CAUTION) * np.where(apart & kept, max(RARE, 1 / self.noise), 1)
-        return penalty + self.noise * (price * used).sum(axis=1)
+        return penalty + self._unearned(at) + self.noise * (price * used).sum(axis=1)
+
+    def _unearned(self, at: EStep) -> Array | float:
+        """What each fit's densities gain, on rounded columns, over true probabilities."""
+        problem, fits = self.problem, at.fits
+        if problem.steps is None or not (vectors := problem.family.ability(Vectors)):
+            return 0.0
+        if (log := vectors.log_mass(fits.theta, problem.rows, at.resp, problem.steps)) is None:
+            return 0.0
+        return (at.log_mix - Posterior(log, fits.weights[..., None]).log_marginal) @ problem.rows.w

@@ -1,0 +1,87 @@
+"""Columns of a few levels, such as flags, beside columns that are measured.
+
+Such a column is far from normal in any group, so its own shape is no evidence of groups. It counts
+only by how it goes with the other columns.
+"""
+
+import numpy as np
+from scipy import special
+
+from ...data import TINY, Array, Rows, mid_ranks
+
+FEW_LEVELS, MOST_LEVELS = 5, 12  # between these, a column with two thin tails is a measurement
+THIN = 1 / 3  # of an even share
+APART = 3  # times the usual gap; levels so far apart are groups
+CHANCE = 1e-3  # that an unrelated column is taken for a related one
+MOST_ROWS = 2000  # that the test may count: a thinned sample is worth no more
+
+
+def level_columns(rows: Rows) -> Array:
+    """Which columns they are. If all have few levels, none is set apart."""
+    if "levels" not in rows.memo:
+        few = np.sort(rows.x[:: len(rows) // 32 + 1], axis=0)
+        found = (few[1:] > few[:-1]).sum(axis=0) < MOST_LEVELS
+        for j in np.flatnonzero(found):
+            found[j] = _has_levels(rows.x[:, j], rows.w)
+        rows.memo["levels"] = found & ~found.all()
+    return rows.memo["levels"]
+
+
+def unrelated(rows: Rows) -> Array:
+    """Those that go with no measured column, nor with two other such, as a latent class needs."""
+    levels = level_columns(rows)
+    found = levels.copy()
+    if not found.any():
+        return found
+    cells = np.stack([_quarters(column, rows.w) for column in rows.x.T], axis=1)
+    w = rows.w * min(MOST_ROWS / rows.w.sum(), 1)
+    for j in np.flatnonzero(levels):
+        table = np.tensordot(_indicators(rows.x[:, j]) * w, cells, 1).swapaxes(0, 1)
+        tied = (_independence(table) < CHANCE / len(levels)) & (np.arange(len(levels)) != j)
+        # Flags that are never set together are the levels of one variable.
+        tied &= ~levels | (w @ ((rows.x > 0) & (rows.x[:, [j]] > 0)) > 0)
+        found[j] = not tied[~levels].any() and tied.sum() < 2
+    return found
+
+
+def log_shares(x: Array, resp: Array) -> Array:
+    """(..., m): the log probability of each row's levels `x`, by their shares in each atom."""
+    patterns = np.unique(np.nan_to_num(x, nan=np.inf), axis=0, return_inverse=True)[1]
+    total = np.zeros(resp.shape)
+    for column in [patterns] if patterns.max() < MOST_LEVELS else x.T:
+        inside = _indicators(column)
+        counts = resp @ inside.T + 1 / len(inside)
+        total += np.log(counts / counts.sum(axis=-1, keepdims=True)) @ inside
+    return total
+
+
+def _has_levels(column: Array, w: Array) -> bool:
+    seen = ~np.isnan(column)
+    values, index = np.unique(column[seen], return_inverse=True)
+    if not 2 <= len(values) <= min(MOST_LEVELS, w @ seen / 3):
+        return False
+    counts, gaps = np.bincount(index, w[seen]), np.diff(values)
+    thin = len(values) > FEW_LEVELS and counts[[0, -1]].max() < THIN * counts.mean()
+    return not thin and gaps.max() <= APART * np.median(gaps)
+
+
+def _indicators(column: Array) -> Array:
+    """(levels, m); a missing value has none."""
+    return (np.unique(column[column == column])[:, None] == column).astype(float)
+
+
+def _quarters(column: Array, w: Array) -> Array:
+    """(m, 4): which quarter each value lies in."""
+    seen = ~np.isnan(column)
+    values, index = np.unique(column[seen], return_inverse=True)
+    quarter = np.full(len(column), -1)
+    quarter[seen] = 4 * mid_ranks(values, np.bincount(index, w[seen]))[index]
+    return quarter[:, None] == np.arange(4)
+
+
+def _independence(tables: Array) -> Array:
+    """The p-value of each contingency table, by the G test."""
+    across, down = tables.sum(axis=2, keepdims=True), tables.sum(axis=1, keepdims=True)
+    expected = across * down / (across.sum(axis=1, keepdims=True) + TINY)
+    freedom = ((across > 0).sum(axis=(1, 2)) - 1) * ((down > 0).sum(axis=(1, 2)) - 1)
+    return special.chdtrc(np.maximum(freedom, 1), 2 * special.kl_div(tables, expected).sum((1, 2)))
