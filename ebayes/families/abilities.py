@@ -44,11 +44,12 @@ class Vectors(Family):
         """Which columns cannot tell the atoms apart."""
         return np.zeros(1, bool)
 
-    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array) -> Array | None:
+    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array | None) -> Array | None:
         """What stands for `log_kernel` when orders are compared; None if that itself will do.
 
         On columns that are rounded to `steps`, a narrow density sums to more than 1 over the
-        values that can occur, and atoms would be bred for that gain alone.
+        values that can occur, and atoms would be bred for that gain alone. A column of a few levels
+        counts by their shares in each atom, which come from `resp`.
         """
         return None
 

@@ -1,7 +1,6 @@
 """Normal distributions in several dimensions, with missing and redundant columns."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -12,7 +11,7 @@ lazy from scipy.stats import multivariate_normal
 from ..data import TINY, Array, Rows
 from . import scales
 from .abilities import Chart, Extensible, View
-from .base import POSITIVE, REAL, Atom, Constraint, dimension, wrong_fields
+from .base import POSITIVE, REAL, Atom, Constraint, dimension, remembered, wrong_fields
 from .normal import LOG_ROOT_2PI
 from .numerics import covariances, gaussian, lattice, levels
 from .numerics.gaussian import join, split
@@ -39,18 +38,19 @@ class MultivariateNormal(Extensible):
         flat = gaussian.log_kernel(*split(theta.reshape(-1, theta.shape[-1])), rows)
         return flat.reshape(*theta.shape[:-1], len(rows))
 
-    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array) -> Array | None:
-        mean, cov = split(theta.reshape(-1, theta.shape[-1]))
-        shares, measured = None, ~levels.level_columns(rows)
-        if not measured.all():
-            shares = levels.log_shares(rows.x[:, ~measured], resp)
-            mean, cov = mean[:, measured], cov[:, measured][:, :, measured]
-            rows, steps = replace(rows, x=rows.x[:, measured]), steps[measured]
-        totals = lattice.log_totals(mean, cov, rows.x, steps) if steps.any() else None
-        if shares is None and totals is None:
+    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array | None) -> Array | None:
+        few, measured = levels.level_columns(rows), rows
+        if not few.any() and (steps is None or not steps.any()):
             return None
-        log = gaussian.log_kernel(mean, cov, rows) - (0 if totals is None else totals)
-        return log.reshape(resp.shape) + (0 if shares is None else shares)
+        mean, cov = split(theta.reshape(-1, theta.shape[-1]))
+        if few.any():
+            mean, cov = mean[:, ~few], cov[:, ~few][..., ~few]
+            measured = remembered(rows, self, levels.measured)
+        totals = None if steps is None else lattice.log_totals(mean, cov, measured.x, steps[~few])
+        if totals is None and not few.any():
+            return None
+        log = gaussian.log_kernel(mean, cov, measured) - (0 if totals is None else totals)
+        return log.reshape(resp.shape) + levels.log_shares(rows, few, resp)
 
     def log_base(self, rows: Rows) -> Array | float:
         missing = np.isnan(rows.x)

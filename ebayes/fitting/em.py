@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data import TINY, Array, Rows
-from ..families import Constraint, Family, searched
+from ..families import Constraint, Family, Vectors, searched
 from ..inference import Posterior, log_interval
 
 # Gauss–Legendre points across a rounding interval.
@@ -76,6 +76,13 @@ class Problem:
         within = Posterior(log.reshape(*log.shape[:-1], 3, -1), SHARES[:, None])
         log = log_interval(self.family, theta, self.rows, self.resolution, within.log_marginal)
         return log, within.probabilities
+
+    def by_mass(self, fits: Fits, resp: Array, rounded: bool) -> Posterior | None:
+        """The posterior under the family's `log_mass`, where that is not its density."""
+        if self.steps is None or not (vectors := self.family.ability(Vectors)):
+            return None
+        log = vectors.log_mass(fits.theta, self.rows, resp, self.steps if rounded else None)
+        return None if log is None else Posterior(log, fits.weights[..., None])
 
     def log_density(self, log_mix: Array) -> Array:
         """Of the rows, from an E-step's `log_mix`."""
@@ -249,7 +256,11 @@ def _responsibilities(problem: Problem, fits: Fits, w: Array | None) -> tuple[Ar
     log, within = problem.log_likelihoods(fits.theta)
     posterior = Posterior(log, fits.weights[..., None])
     resp = posterior.probabilities
-    resp *= problem.rows.w if w is None else w[:, None]
+    w = problem.rows.w if w is None else w[:, None]
+    resp *= w
+    # Plain maximum likelihood aside, atoms must not slide off their groups onto a flag's levels.
+    if fits.shrink.any() and (better := problem.by_mass(fits, resp, rounded=False)):
+        resp = better.probabilities * w
     if within is not None:
         resp = (within * resp[:, :, None]).reshape(*resp.shape[:2], -1)
     return resp, posterior

@@ -13,6 +13,7 @@ from ..fitting import Band, Fits, Problem
 from ..prior import Prior
 from ..schedule import Stage
 from ..summary import Empirical, Summary
+from ..summary.summits import without_summits
 
 FINE_ROUNDING = 0.05  # of an atom's spread; a resolution below this changes nothing
 SPIKE_WIDTH = 0.1  # of a rounding interval
@@ -41,6 +42,7 @@ class StageData:
             order = max(order, len(self.valleys) + 1)
         size = 8 + 4 * order + 4 * max(order - 6, 0) + 3 * self.summary.n**0.25 + 96 * self.batch
         whole = self.summary.empirical(self.family, int(size), self.resolution)
+        whole = without_summits(whole) if self.family.multivariate else whole
         return whole.with_spikes(self.most_spikes)
 
     @cached_property

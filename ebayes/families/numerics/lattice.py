@@ -13,7 +13,7 @@ def step_of(column: Array) -> float:
     values = np.unique(column)
     gaps = np.diff(values)
     gaps = np.sort(gaps[gaps > 1e-12 * np.abs(values[1:])])[:GAPS]
-    if len(gaps) < 4:
+    if len(gaps) < 2:
         return 0.0
     multiples = np.outer(np.arange(1, DIVISORS + 1), gaps / gaps[0])
     whole = (np.abs(multiples - multiples.round()) < 0.01).all(axis=1)

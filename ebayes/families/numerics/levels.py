@@ -4,15 +4,19 @@ Such a column is far from normal in any group, so its own shape is no evidence o
 only by how it goes with the other columns.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from ...data import TINY, Array, Rows, mid_ranks
 
-FEW_LEVELS, MOST_LEVELS = 5, 12  # between these, a column with two thin tails is a measurement
-THIN = 1 / 3  # of an even share
+FEW_LEVELS, MOST_LEVELS = 5, 12  # between these, a column with two tails is a measurement
+THIN = 1 / 3  # of an even share; an end with less is a tail
+TWO_BELLS = 8  # levels; with room for two groups, so is an end that falls by as much
 APART = 3  # times the usual gap; levels so far apart are groups
-CHANCE = 1e-3  # that an unrelated column is taken for a related one
+NARROW = 0.3  # steps squared; a normal with less variance says nothing of rounded values
+CHANCE = 1e-3  # the level of the tests here
 MOST_ROWS = 2000  # that the test may count: a thinned sample is worth no more
 
 
@@ -44,12 +48,21 @@ def unrelated(rows: Rows) -> Array:
     return found
 
 
-def log_shares(x: Array, resp: Array) -> Array:
-    """(..., m): the log probability of each row's levels `x`, by their shares in each atom."""
-    patterns = np.unique(np.nan_to_num(x, nan=np.inf), axis=0, return_inverse=True)[1]
+def measured(rows: Rows) -> Rows:
+    """With the other columns only."""
+    return replace(rows, x=rows.x[:, ~level_columns(rows)]).reused()
+
+
+def log_shares(rows: Rows, columns: Array, resp: Array) -> Array:
+    """(..., m): the log probability of each row's levels in these, by their shares in each atom."""
+    if (key := f"indicators {columns.tobytes()!r}") not in rows.memo:
+        x = rows.x[:, columns]
+        # Few enough patterns are one variable, as with the flags that code a category.
+        patterns = np.unique(np.nan_to_num(x, nan=np.inf), axis=0, return_inverse=True)[1]
+        variables = [patterns] if patterns.max() < MOST_LEVELS else x.T
+        rows.memo[key] = [_indicators(variable) for variable in variables]
     total = np.zeros(resp.shape)
-    for column in [patterns] if patterns.max() < MOST_LEVELS else x.T:
-        inside = _indicators(column)
+    for inside in rows.memo[key]:
         counts = resp @ inside.T + 1 / len(inside)
         total += np.log(counts / counts.sum(axis=-1, keepdims=True)) @ inside
     return total
@@ -61,8 +74,17 @@ def _has_levels(column: Array, w: Array) -> bool:
     if not 2 <= len(values) <= min(MOST_LEVELS, w @ seen / 3):
         return False
     counts, gaps = np.bincount(index, w[seen]), np.diff(values)
-    thin = len(values) > FEW_LEVELS and counts[[0, -1]].max() < THIN * counts.mean()
-    return not thin and gaps.max() <= APART * np.median(gaps)
+    falling = (1 - THIN) * counts[[1, -2]] * (len(values) >= TWO_BELLS)
+    tails = np.all(counts[[0, -1]] < np.maximum(THIN * counts.mean(), falling))
+    if (tails and len(values) > FEW_LEVELS) or gaps.max() > APART * np.median(gaps):
+        return False
+    if len(values) <= 3:  # a mean and a variance fit any such
+        return True
+    z = (values - np.average(values, weights=counts)) / gaps.min()
+    variance = np.average(z * z, weights=counts)
+    log_normal = -(z * z / variance + np.log(2 * np.pi * variance)) / 2
+    misfit = 2 * counts @ (np.log(counts / counts.sum()) - log_normal)
+    return bool(variance < NARROW or misfit > special.chdtri(len(values) - 1, CHANCE))
 
 
 def _indicators(column: Array) -> Array:

@@ -13,12 +13,13 @@ from ...data import Array, Rows
 from ..abilities import Chart
 from .gaussian import idle, join, split
 from .lattice import step_of
-from .levels import level_columns, unrelated
+from .levels import unrelated
 
 TOLERANCE = 1e-6  # a relative residual this small is rounding, even of float32
 THICKNESS = 1e-4  # of a redundant column about its formula; alike in all atoms, so it cancels
 TIGHT = 0.25  # of its variance, at most, is left of a column that may be a rounded formula
-ROUNDING = 1.2  # times the variance that rounding explains, beside the error of the estimate
+ROUNDING = 1.2  # times what rounding explains, beside the error of the estimate
+BEYOND = 0.005  # the share of rows that may be further from a formula than rounding could put them
 
 
 def independent_columns(rows: Rows) -> Chart:
@@ -128,15 +129,17 @@ def _rounded_formulas(rows: Rows) -> Iterator[tuple[int, Array, Array, float]]:
     z, origin, unit = _standardised(complete.x)
     w = complete.w / np.maximum(np.vecdot(z, z) / (25 * d), 1)  # as above, but for far rows only
     middle = w @ z / w.sum()
-    cov = ((z - middle).T * w) @ (z - middle) / w.sum() * (1 + d / spare)
-    rounding = (steps / unit * ~level_columns(rows)) ** 2 / 12
-    left = np.arange(d)
+    z, w, steps, left = z - middle, w / w.sum(), steps / unit, np.arange(d)
+    cov, rounding = (z.T * w) @ z * (1 + d / spare), steps**2 / 12
+    slack = ROUNDING + 3 / spare**0.5
     while len(left) > 1 and np.all(np.diag(cov) > 0):
         precision = np.linalg.pinv(cov[np.ix_(left, left)], 1e-15, hermitian=True)
         variance = 1 / np.diag(precision)
         slopes = -precision * variance[:, None]
-        explained = np.square(slopes) @ rounding[left] * (ROUNDING + 3 / spare**0.5)
+        explained = np.square(slopes) @ rounding[left] * slack
         mere = (variance < explained) & (variance < TIGHT * np.diag(cov)[left]) & (variance > 0)
+        bound = np.abs(slopes[mere]) @ steps[left] / 2 * slack
+        mere[mere] = w @ (np.abs(z[:, left] @ slopes[mere].T) > bound) < BEYOND
         if not (own := mere * rounding[left] / variance).any():
             return
         j = int(np.flatnonzero(own > own.max() / 2)[-1])  # the coarsest, and of equals the last

@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from ...data import Array, Rows
-from ...families import Constraint, Vectors
+from ...families import Constraint
 from ...families.numerics.covariances import pseudo_rows
 from ...fitting import EStep, Problem
 from ...fitting.moves import middle_and_spread
-from ...inference import Posterior
 from ...summary import Empirical
 
 SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
@@ -93,9 +92,6 @@ class Penalty:
 
     def _unearned(self, at: EStep) -> Array | float:
         """What each fit's densities gain, on rounded columns, over true probabilities."""
-        problem, fits = self.problem, at.fits
-        if problem.steps is None or not (vectors := problem.family.ability(Vectors)):
+        if (true := self.problem.by_mass(at.fits, at.resp, rounded=True)) is None:
             return 0.0
-        if (log := vectors.log_mass(fits.theta, problem.rows, at.resp, problem.steps)) is None:
-            return 0.0
-        return (at.log_mix - Posterior(log, fits.weights[..., None]).log_marginal) @ problem.rows.w
+        return (at.log_mix - true.log_marginal) @ self.problem.rows.w
