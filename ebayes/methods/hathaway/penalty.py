@@ -27,8 +27,9 @@ WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
 PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many
 A_COLUMN, VECTOR = 0.5, 1.3  # more an atom: for each further column, and for having any
 # With few rows a column, Laplace's terms are less than what an atom gains from noise alone.
-LEAST_A_COLUMN, FEW_COLUMNS = 2.2, 4  # a split of noise gains up to 1.6 a column
-OVERFIT = 1.5  # the least price of a covariance, over the half a parameter that it gains anyway
+LEAST_A_COLUMN = 2.2  # a false atom gains up to 1.6 a column: benchmarks/columns.py noise
+OVERFIT = 1.6  # the least price of a covariance, over the half a parameter that it gains anyway
+FEW_COLUMNS = 4  # in so many, the other terms cover both
 RARE = 1 / 8  # the least share of its price that a group pays if the sample has all its rows
 BLURRED = 1e3  # a row; it bars an atom that is narrower than its cells
 
@@ -81,7 +82,7 @@ class Penalty:
             own = family.freedom(fits.theta, size, constraint)
             own = own - (family.freedom(fits.theta, size, shared) if family.scaled else d)
             laplace = SCALE * np.log1p(size / pseudo_rows(SHRINK, d))
-            price += 0.5 * own * np.maximum(laplace, OVERFIT * (1 - 1 / d))
+            price += 0.5 * own * np.maximum(laplace, OVERFIT * (1 - FEW_COLUMNS / d))
         if empirical.noise is not None:
             # The sample keeps far more than its share of a rare group that stands apart.
             w = problem.rows.w
