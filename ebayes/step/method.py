@@ -77,7 +77,8 @@ class StageData:
     def problem(self) -> Problem:
         """Plain maximum likelihood on the summary, in the chart's terms."""
         floor = self.charted(self.empirical.least_scale)
-        steps = self.charted(self.empirical.resolution) if self.family.multivariate else None
+        widths = np.asarray(self.charted(self.empirical.resolution))
+        steps = widths if self.family.multivariate else None
         return Problem(self.family, self.chart.rows, floor, self.interval, steps=steps)
 
     @cached_property

@@ -14,6 +14,7 @@ from pydantic import model_validator
 from ...data import MAX_DIMENSION, MAX_ORDER, Array, Cdf, Rows
 from ..abilities import Padded, Vectors, View, coordinates, searched, states
 from ..base import Atom, Constraint, wrong_fields
+from ..numerics import lattice, levels
 from .base import Composite, Observed, impossible
 
 
@@ -49,6 +50,20 @@ class Product(Composite, Vectors, Padded):
         for part, seen in zip(self._parts, self._observed(rows), strict=True):
             total += seen.masked(part.family.log_kernel(theta[..., part.theta], seen.rows))
         return total
+
+    def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array | None) -> Array | None:
+        free = np.array([family.scaled and not family.discrete for family in self.families])
+        few, totals = free & levels.level_columns(rows), np.zeros(resp.shape)
+        if steps is not None and (rounded := free & ~few & (steps > 0)).any():
+            known = rows.typical_known()
+            mean, sd = self.centre(theta, known), self.spread(theta, known)
+            for i in np.flatnonzero(rounded):
+                gap = rows.x[:, i] - mean[..., i, None]
+                totals += lattice.log_total(gap, sd[..., i, None], steps[i])
+        elif not few.any():
+            return None
+        rest = replace(rows, x=np.where(few, np.nan, rows.x)) if few.any() else rows
+        return self.log_kernel(theta, rest) - totals + levels.log_shares(rows, few, resp)
 
     def log_base(self, rows: Rows) -> Array | float:
         return sum(seen.masked(seen.family.log_base(seen.rows)) for seen in self._observed(rows))

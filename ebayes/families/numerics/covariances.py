@@ -10,7 +10,9 @@ from .gaussian import factors
 
 LEAST_C = 1e-6  # roots further apart than this squared are lost to rounding
 DIAGONAL_ROWS = 1.0  # pseudo-rows a column that pull the pooled covariance toward its diagonal
-MILD = 2.0  # a column keeps its whole variance there until the others explain 1 − 1/MILD of it
+MILD = (
+    8  # columns; in so few, that diagonal is doubled, which lowers the regret and breeds no atoms
+)
 
 
 def fit_covariances(
@@ -76,8 +78,10 @@ def _toward_diagonal(cov: Array, precision: Array, share: Array) -> Array:
     then be bred only to make those variances smaller.
     """
     whole, given = np.diagonal(cov, 0, 1, 2), 1 / np.diagonal(precision, 0, 1, 2)
-    target = np.minimum(MILD * given, whole)
-    return (1 - share) * cov + share * target[..., None] * np.eye(cov.shape[-1])
+    d = cov.shape[-1]
+    least = share[:, 0] ** 2 * whole * (d > MILD)  # in few rows any column follows from the others
+    target = np.clip((1 + min(MILD / d, 1)) * given, least, whole)
+    return (1 - share) * cov + share * target[..., None] * np.eye(d)
 
 
 def _mean_precision(cov: Array, used: Array) -> Array:

@@ -38,12 +38,12 @@ def unrelated(rows: Rows) -> Array:
     if not found.any():
         return found
     cells = np.stack([_quarters(column, rows.w) for column in rows.x.T], axis=1)
-    w = rows.w * min(MOST_ROWS / rows.w.sum(), 1)
+    w, raised = rows.w * min(MOST_ROWS / rows.w.sum(), 1), rows.x > np.fmin.reduce(rows.x)
     for j in np.flatnonzero(levels):
         table = np.tensordot(_indicators(rows.x[:, j]) * w, cells, 1).swapaxes(0, 1)
         tied = (_independence(table) < CHANCE / len(levels)) & (np.arange(len(levels)) != j)
         # Flags that are never set together are the levels of one variable.
-        tied &= ~levels | (w @ ((rows.x > 0) & (rows.x[:, [j]] > 0)) > 0)
+        tied &= ~levels | (raised & raised[:, [j]]).any(axis=0)
         found[j] = not tied[~levels].any() and tied.sum() < 2
     return found
 
