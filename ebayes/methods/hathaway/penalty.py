@@ -26,7 +26,10 @@ WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
 # A search in several columns has more ways to fit noise than Laplace's one maximum allows for.
 PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many
 A_COLUMN, VECTOR = 0.5, 1.3  # more an atom: for each further column, and for having any
-WIDE, CROWDING = 16, 0.375  # past so many columns, prices grow as this power of their number
+# With few rows a column, Laplace's terms are less than what an atom gains from noise alone.
+LEAST_A_COLUMN = 2.2  # a false atom gains up to 1.6 a column: benchmarks/columns.py noise
+OVERFIT = 1.6  # the least price of a covariance, over the half a parameter that it gains anyway
+FEW_COLUMNS = 4  # in so many, the other terms cover both
 RARE = 1 / 8  # the least share of its price that a group pays if the sample has all its rows
 BLURRED = 1e3  # a row; it bars an atom that is narrower than its cells
 
@@ -69,20 +72,27 @@ class Penalty:
         size = counts / self.noise  # a thinned row stands for many, and overfits as many would
         place = np.log(np.hypot(1, np.sqrt(size)[..., None] * (self.extent / spread))).sum(axis=2)
         weight = np.log(self.n / self.noise / WEIGHT_ROWS / np.sqrt(size + 1))
-        crowding = max(d / WIDE, 1) ** CROWDING
-        price = crowding * (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
+        price = (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
         price += A_COLUMN * (d - 1) + VECTOR * (d > 1)
+        price = np.maximum(price, LEAST_A_COLUMN * (d - FEW_COLUMNS))
         if fits.theta.shape[2] > d:
             # What all the atoms share costs every candidate the same, so only the rest is priced.
             constraint = Constraint(fits.c, fits.shrink / self.noise)
             shared = Constraint(np.ones(len(fits)), constraint.shrink)
             own = family.freedom(fits.theta, size, constraint)
             own = own - (family.freedom(fits.theta, size, shared) if family.scaled else d)
-            price += crowding * SCALE * 0.5 * own * np.log1p(size / pseudo_rows(SHRINK, d))
+            laplace = SCALE * np.log1p(size / pseudo_rows(SHRINK, d))
+            price += 0.5 * own * np.maximum(laplace, OVERFIT * (1 - FEW_COLUMNS / d))
         if empirical.noise is not None:
             # The sample keeps far more than its share of a rare group that stands apart.
             w = problem.rows.w
             apart = np.square(resp) @ (1 / w) > 0.6 * counts
             kept = resp @ (empirical.noise / w) < (self.noise - 1) / 4 * counts
             price = (price + CAUTION) * np.where(apart & kept, max(RARE, 1 / self.noise), 1)
-        return penalty + self.noise * (price * used).sum(axis=1)
+        return penalty + self._unearned(at) + self.noise * (price * used).sum(axis=1)
+
+    def _unearned(self, at: EStep) -> Array | float:
+        """What each fit's densities gain, on rounded columns, over true probabilities."""
+        if (true := self.problem.by_mass(at.fits, at.resp, rounded=True)) is None:
+            return 0.0
+        return (at.log_mix - true.log_marginal) @ self.problem.rows.w
