@@ -8,6 +8,8 @@ import numpy as np
 from ..data import MAX_DIMENSION, Array, Rows
 from ..decision import Reader
 from ..families import Extensible
+from ..fitting import Fits
+from .labelled import labelled
 from .model import Model
 from .options import Options
 from .shards import joined
@@ -25,12 +27,19 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     rng, batches = np.random.default_rng(options.seed), sum(model.batches for model in models)
     # The leader's last step is there only to name the atoms.
     start = replace(blank, steps=leader.steps[-1:], next_id=leader.next_id, batches=batches)
-    summary = joined(shards, rng).summary
+    summary, rough = joined(shards, rng)
     model = replace(start, summary=summary).stepping(options, n, True)
-    if summary.guided and len(shards) > 1:
-        # The shards' own fits were a rough guide to thinning. This one brings in every row.
-        summary = joined(shards, rng, model.best if model.j else None).summary
-        model = replace(start, summary=summary, fits=model.fits).stepping(options, n, True)
+    if len(shards) > 1 and model.j:
+        if summary.guided:  # their own fits were a rough guide. This one brings in every row
+            summary = joined(shards, rng, model.best).summary
+            if rough and rough.family.multivariate:
+                summary = labelled(shards, summary.as_sample(), rough)
+        fits = model.fits
+        if (
+            fits and rough
+        ):  # they may have kept apart groups that a search from one atom runs together
+            fits = Fits.join([fits, Fits.of(rough.weights, rough.theta, 0.0)])
+        model = replace(start, summary=summary, fits=fits).stepping(options, n, True)
     return replace(model, steps=model.steps[-1:] if model.j else (), since=n)
 
 

@@ -19,6 +19,13 @@ class Correction(NamedTuple):
     sums: Array
 
 
+class Proven(NamedTuple):
+    """A fit to all the rows, and those of its atoms that the sample may not tell apart."""
+
+    fit: Prior
+    faint: Array
+
+
 class Histogram(NamedTuple):
     """An empirical cdf: `mass` rows lie in each of the ordered intervals [low, high]."""
 
@@ -38,6 +45,7 @@ class Empirical:
     blur: Array | None = None  # the standard deviation of the cell behind each point
     noise: Array | None = None  # the variance that thinning has added to each weight
     correction: Correction | None = None
+    proven: Proven | None = None
 
     def plus(self, more: Rows) -> Empirical:
         """With further rows, which neither cells nor thinning have blurred."""

@@ -2,7 +2,9 @@
 
 The sample finds the structure. Whenever it is thinned, each atom's statistics over the rows
 before, less those over the rows after, are added to a correction, so that the sample and the
-correction together have the precision of the whole stream.
+correction together have the precision of the whole stream. Structure too faint for the sample is
+left to the atoms' rivals (`rivals.py`). One column needs neither, since it can be thinned with next
+to no noise (`balance.py`).
 """
 
 from collections.abc import Sequence
@@ -16,10 +18,15 @@ from ..families import Family
 from ..inference import claims, log_density, mixture
 from ..prior import Prior
 from . import ties
+from .balance import GROUP, balance
 from .corrections import added, calibrated
 from .empirical import Correction, Empirical, Histogram, Summary
+from .rivals import Rivals
 
 SIZE = 4000
+CDF_ERRORS = 1.0  # × √Σw² is twice the standard error of a cdf from rows drawn at random
+NOISY = 4  # times as noisy as all the rows; a sample that is less so needs no rivals
+IDLE = 3  # rivals that see no sign of anything get one row in so many, which saves time
 WILD = 1e4  # in log density, below the likeliest rows
 
 
@@ -28,6 +35,8 @@ class Sample:
     rows: Rows  # distinct
     noise: Array  # the variance that thinning has added to each weight
     correction: Correction | None = None
+    balanced: bool = False  # thinned so as to keep moments: a weight says nothing about ties
+    rivals: Rivals | None = None
 
     @classmethod
     def of(cls, rows: Rows) -> Sample:
@@ -47,7 +56,7 @@ class Sample:
 
     @property
     def batch_size(self) -> int:
-        return 8192 if self.rows.x.ndim == 2 else 4096  # vectors cost more to thin
+        return 8192
 
     @property
     def guided(self) -> bool:
@@ -69,13 +78,32 @@ class Sample:
         return Histogram(values, values, np.bincount(index, self.rows.w[seen]))
 
     def absorb(self, rows: Rows, guide: Prior | None, seed: Any) -> Sample:
-        return _together([self, Sample.of(rows)], self.correction).thinned(guide, seed)
+        sample = _together([self, Sample.of(rows)], self.correction).thinned(guide, seed)
+        if self.rivals and self.rivals.idle:
+            rows = rows[: len(rows) // IDLE + 1]
+        return replace(sample, rivals=self.rivals).challenged(rows, guide)
+
+    def challenged(self, rows: Rows, guide: Prior | None) -> Sample:
+        """Once the rivals of the guide's atoms have learnt these rows, if any are needed."""
+        if guide is None or rows.x.ndim == 1 or self.noise.sum() < (NOISY - 1) * self.n:
+            return self
+        rows, sample = guide.family.scorable(rows), guide.family.scorable(self.rows)
+        rivals = self.rivals.following(guide, sample) if self.rivals else Rivals.of(guide, sample)
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):
+                return replace(self, rivals=rivals.after(rows, sample))
+        except np.linalg.LinAlgError, FloatingPointError:  # a block that no atom can be fitted to
+            return replace(self, rivals=None)
 
     def merge(self, others: Sequence[Summary], guide: Prior | None, seed: Any, size: int) -> Sample:
         if not others:
             return self
         samples = [each.as_sample() for each in (self, *others)]
-        samples = [Sample(*calibrated(each.rows, each.noise, each.correction)) for each in samples]
+        proved = [each for each in samples if each.rivals and each.rivals.found()]
+        samples = [
+            Sample(*calibrated(each.rows, each.noise, each.correction), each.balanced)
+            for each in samples
+        ]
         correction = None
         for sample in samples:
             if guide is not None and (own := sample.correction) is not None:
@@ -84,13 +112,15 @@ class Sample:
                 rows = guide.family.scorable(sample.rows)
                 so_far = correction or Correction(guide, *nothing)
                 correction = added(so_far, own, rows, claims(guide, rows))
-        return _together(samples, correction).thinned(guide, seed, size)
+        rivals = max(proved, key=lambda each: each.n).rivals if proved else None
+        return replace(_together(samples, correction).thinned(guide, seed, size), rivals=rivals)
 
     def faded(self, factor: float, least: float) -> Sample | None:
         held, rows = self.correction, replace(self.rows, w=self.rows.w * factor)
         held = held and Correction(held.guide, held.counts * factor, held.sums * factor)
         kept = rows.w >= least
-        return Sample(rows[kept], self.noise[kept] * factor**2, held) if kept.any() else None
+        noise, rivals = self.noise[kept] * factor**2, self.rivals and self.rivals.faded(factor)
+        return Sample(rows[kept], noise, held, self.balanced, rivals) if kept.any() else None
 
     def thinned(self, guide: Prior | None, seed: Any, size: int = 0) -> Sample:
         """At most `size` rows, chosen so that rare atoms and surprising rows stay."""
@@ -99,6 +129,8 @@ class Sample:
         size = size or (SIZE if d == 1 else max(SIZE, 8 * SIZE // d))
         if len(rows) <= size:
             return self
+        if guide is not None and (condensed := self.condensed(guide.family, seed, size)):
+            return condensed
         importance = rows.w
         if guide is not None:
             scored = guide.family.scorable(rows)
@@ -120,12 +152,27 @@ class Sample:
             correction = Correction(guide, counts + lost.sum(axis=1), sums)
             scored = replace(scored[kept], w=w)
             correction = added(correction, self.correction, scored, posterior.take(kept, 1))
-        return Sample(replace(rows[kept], w=w), noise, correction)
+        return replace(self, rows=replace(rows[kept], w=w), noise=noise, correction=correction)
+
+    def condensed(self, family: Family, seed: Any, size: int = SIZE) -> Sample | None:
+        """Thinned with next to no noise, if each row is one value with a known quantity."""
+        rows = self.rows
+        plain = rows.x.ndim == 1 and self.varied and not family.can_spike(rows.x).any()
+        # A sample that was saved with a correction goes on as it began, until its noise matters.
+        early = self.correction is not None and self.n < NOISY * SIZE
+        if early or not (plain and GROUP <= size < len(rows)):
+            return None
+        w, more = balance(family, rows, size, seed)
+        rows = replace(rows, w=w)[np.flatnonzero(w)]
+        noise = rows.w * ((self.noise.sum() + more) / self.n)
+        return replace(self, rows=rows, noise=noise, balanced=True)
 
     def empirical(self, family: Family, size: int, resolution: float | None) -> Empirical:
         """The sample itself, whatever the `size`."""
         rows, found = self.rows, np.zeros(len(self.rows), bool)
         count = rows.w * rows.w / (rows.w + self.noise)  # the copies seen, not those stood for
+        if self.balanced:
+            count = np.ones(len(rows))
         if count.max() >= ties.LEAST_SPIKE_ROWS:
             whole = np.isfinite(rows.columns.sum(axis=1)) & family.can_spike(rows.x)
             found = ties.spikes(count, whole, self.n, np.quantile(count, 0.9) * (len(count) > 9))
@@ -136,9 +183,12 @@ class Sample:
         least = np.maximum(least, widths / np.sqrt(2 * np.pi))
         if not family.multivariate:
             widths, least = float(widths[0]), float(least[0])
-        noise = self.noise[~found] if self.noise.any() else None
-        return Empirical(
-            rows[~found], rows[found], widths, least, noise=noise, correction=self.correction
+        # Balancing leaves a smooth sum less noisy than its rows are, but not so the cdf.
+        noise = self.noise[~found] if self.noise.sum() > self.balanced * self.n else None
+        unsure = self.balanced * CDF_ERRORS * float(np.linalg.norm(rows.w))
+        plain = Empirical(rows[~found], rows[found], widths, least, unsure=unsure, noise=noise)
+        return replace(
+            plain, correction=self.correction, proven=self.rivals and self.rivals.found()
         )
 
 
@@ -146,15 +196,15 @@ def _together(samples: Sequence[Sample], correction: Correction | None) -> Sampl
     """Sorted, with equal rows made one. The order depends on neither units nor arrival."""
     rows = Rows.join([sample.rows for sample in samples])
     noise, order = np.concatenate([each.noise for each in samples]), rows.columns[:, 0].argsort()
-    first = rows.columns[order, 0]
+    first, balanced = rows.columns[order, 0], any(each.balanced for each in samples)
     if (first[1:] > first[:-1]).all():
-        return Sample(rows[order], noise[order], correction)
+        return Sample(rows[order], noise[order], correction, balanced)
     keys = np.nan_to_num(rows.table("w"), nan=np.inf)
     order = np.lexsort(keys.T[::-1])
     keys = keys[order]
     starts = np.flatnonzero(np.concatenate([[True], (keys[1:] != keys[:-1]).any(axis=1)]))
     w, noise = np.add.reduceat(rows.w[order], starts), np.add.reduceat(noise[order], starts)
-    return Sample(replace(rows[order[starts]], w=w), noise, correction)
+    return Sample(replace(rows[order[starts]], w=w), noise, correction, balanced)
 
 
 def _assessed(guide: Prior, rows: Rows) -> tuple[Array, Array, Array, Array, Array]:

@@ -44,7 +44,8 @@ def rounds_of(data: StageData, starts: Fits | None) -> int:
     if data.batch:
         return BATCH_ROUNDS
     size = data.chart.rows.x.size
-    period = 6 if data.noise > 1 else 3 if size > 2000 else 2 if size > 600 else 1
+    thinned = data.noise > 1 or (data.summary.varied and data.empirical.unsure)
+    period = 6 if thinned else 3 if size > 2000 else 2 if size > 600 else 1
     return 0 if starts and not data.order_changed and data.stage.j % period else ROUNDS
 
 

@@ -141,7 +141,9 @@ class Search:
                 if (places := self.data.valleys) is not None:
                     yield from around.regrouped(places[: self.max_order - 1])
                 elif (room := self.max_order - orders[0]) > 1:
-                    yield from around.cut_at_valleys(room, self.noise)
+                    # Balanced weights give a likelihood without noise, but a lumpy histogram.
+                    lumps = self.data.empirical.unsure**2 / self.penalty.n
+                    yield from around.cut_at_valleys(room, max(self.noise, lumps))
             for restriction in self.ladder:
                 if restriction != around.allocation[2:]:
                     yield around.allocation._replace(c=restriction.c, shrink=restriction.shrink)
