@@ -31,10 +31,9 @@ SETTLED = 300.0  # evidence at which halves have stopped moving, and can be let 
 PLAIN = 1e4  # and at which they are let go in any case, since they may hide more groups
 STRAY = 50.0  # in log density, below the usual row; one so far off would undo a whole block
 ROW_EVIDENCE = 3.0  # the most that one row counts for, so that outliers prove nothing
-SAME, APART = (
-    0.6,
-    0.95,
-)  # Hellinger distances: of one atom in two fits; of groups that a sample parts
+SAME = 0.6  # the Hellinger distance within which atoms of two fits may be one
+APART = 0.95  # that of groups which any sample parts
+CLOSE = 0.8  # and of groups that it may lose sight of: 2.9 standard deviations apart
 FLOOR = 1e-3  # of an atom's spread: the least that it may have in a column, given the others
 MOST = 64  # atoms
 
@@ -54,7 +53,7 @@ class Rivals:
     age: Array  # (k, 3): the rows in those blocks
     parted: Array  # (k,): the atom's age when its halves were last pulled apart; at first −1
     evidence: Array  # (k,): what the halves have gained of late
-    proven: Array  # (k,): 1 if the atom was once a half
+    proven: Array  # (k,): 1 if the step is to take the atom from here, not from the sample
     skew: Array  # (k, d): Σ z q, for rows z about the atom's mean, with q how unlikely they were
     kurtosis: Array  # (k, d, d): Σ z zᵀ (q − 1); both are 0 on average under a normal atom
     suspect: Array  # (k,): 1 if those sums were not, when the halves were last pulled apart
@@ -135,14 +134,15 @@ class Rivals:
         return rivals._promoted(sample, known)
 
     def _score(self, rows: Rows) -> None:
-        """The E-step. Each pair of halves stands in for its own atom alone."""
+        """The E-step. An atom and its halves each join what is shown of the other atoms."""
         log, base = self.family.log_kernel(self.theta, rows), self.family.log_base(rows)
         unlikely = -(log[:, 0] + base).clip(-1e6)
         f, top = scaled(log.reshape(-1, len(rows)))
         f, w = f.reshape(log.shape), _usual(rows, top + base)
         f *= self.weights[..., None]
-        mix = f[:, 0].sum(axis=0)
-        rival = (mix - f[:, 0]) + f[:, 1] + f[:, 2]
+        each = np.where(self.shown[:, :1], f[:, 0], f[:, 1] + f[:, 2])
+        others = each.sum(axis=0) - each
+        mix, rival = others + f[:, 0], others + f[:, 1] + f[:, 2]
         gains = np.log(rival / mix).clip(-ROW_EVIDENCE, ROW_EVIDENCE)
         self.evidence[:] = np.maximum(self.evidence + gains @ w, 0)
         f[:, 0] *= w / mix
@@ -206,6 +206,12 @@ class Rivals:
             first, second = self.mean_theta[a, 1:, None]
             # The sample sees groups that lie apart, and the step may have reason to ignore them.
             self.evidence[a] *= hellinger(self.family, first, second, known)[0, 0] < APART
+        atoms = self.mean_theta[:, 0]
+        for a in np.flatnonzero(self.shown[:, 1]):
+            # The sample may yet lose a close neighbour, without which the halves make no sense.
+            close = hellinger(self.family, atoms[[a]], atoms, known)[0] < CLOSE
+            if close.sum() > 1:
+                self.proven[close] = 1
         settled, k = np.flatnonzero(self.evidence > SETTLED), len(self.evidence)
         a = next((a for a in settled if self._cramped(a, known)), None)
         if a is None or k >= MOST:
