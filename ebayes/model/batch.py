@@ -19,6 +19,7 @@ from ..schedule import Stage
 from ..step import Lineage, Method, StageData, Step
 from ..summary import Sample, absorb
 from ..summary.sample import SIZE
+from .challenge import challenged
 from .model import bound_factor
 from .options import Options
 
@@ -104,6 +105,7 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
     whole = None
     if family.multivariate or np.ptp(rows.known):
         whole = Sample.whole(rows)
+        whole = whole.condensed(family, rng) or whole
     summary = whole.thinned(None, rng, SIZE) if whole else absorb(None, rows, None, (0,))
     factor = bound_factor(reader, summary)
     j = max(LEAST_STAGE, (options.schedule.locate(n)[0] or Stage(1, 0, 0, 0)).j)
@@ -112,6 +114,8 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
     record, fits = step.run(options.method, data, n, "geometric", Lineage())
     if whole is not None and summary is not whole:
         record = _refined(options.method, replace(data, fits=fits), record, whole)
+        if family.multivariate and isinstance(options.method, Hathaway):
+            record = challenged(options.method, data, record, whole)
     best, order = record.best, np.argsort(record.best.ids)
     return replace(record, best=Prior.of(family, best.weights[order], best.theta[order]))
 

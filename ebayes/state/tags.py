@@ -22,6 +22,7 @@ from ..schedule import Schedule
 from ..step import Step
 from ..summary import Correction, Sample
 from ..summary.cells import Cells
+from ..summary.rivals import Rivals
 
 
 class Format(StrEnum):
@@ -86,6 +87,7 @@ KINDS: frozendict[str, Any] = frozendict(
     model=Model,
     monitor=drift.Monitor,
     reader=Reader,
+    rivals=Rivals,
     rows=Rows,
     rule=Rule,
     sample=Sample,

@@ -144,6 +144,7 @@ class Rivals:
         others = each.sum(axis=0) - each
         mix, rival = others + f[:, 0], others + f[:, 1] + f[:, 2]
         gains = np.log(rival / mix).clip(-ROW_EVIDENCE, ROW_EVIDENCE)
+        gains -= (self.weights @ [-1, 1, 1])[:, None]  # mere weight is no gain
         self.evidence[:] = np.maximum(self.evidence + gains @ w, 0)
         f[:, 0] *= w / mix
         f[:, 1:] *= (w / rival)[:, None]
@@ -164,7 +165,7 @@ class Rivals:
         family, counts = self.family, self.counts[full] + TINY
         stats = family, self.theta[full], counts, self.sums[full], floor
         self.theta[full] = _maximised(*stats)
-        self.weights[full] = (counts[:, 0] / self.passed[full])[:, None] * _shares(counts)
+        self.weights[full] = counts / self.passed[full, None]
         age, block = self.age[full], counts[:, :1]
         age[self.evidence[full] < EVIDENCE / 2, 1:] = 0  # these have found nothing to average yet
         self.age[full] = age = age + block
@@ -212,10 +213,10 @@ class Rivals:
             close = hellinger(self.family, atoms[[a]], atoms, known)[0] < CLOSE
             if close.sum() > 1:
                 self.proven[close] = 1
-        settled, k = np.flatnonzero(self.evidence > SETTLED), len(self.evidence)
-        a = next((a for a in settled if self._cramped(a, known)), None)
-        if a is None or k >= MOST:
+        settled, k = np.flatnonzero(self.evidence > SETTLED).tolist(), len(self.evidence)
+        if k >= MOST or not (cramped := [a for a in settled if self._cramped(a, known)]):
             return self
+        a = cramped[0]
         halves = Prior.of(self.family, self.mean_weights[a, 1:], self.mean_theta[a, 1:])
         rows = self.age[a, 1:] * _shares(self.mean_weights[a])[1:]
         both = _joined(self, Rivals.of(halves, sample).knowing(rows, np.ones(2)))

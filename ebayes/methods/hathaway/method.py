@@ -10,7 +10,7 @@ from ...data import MAX_ORDER, Array, Rows
 from ...families import Family
 from ...fitting import Fits, Member, nearest
 from ...prior import Prior
-from ...step import Choice, Method, StageData, corrected
+from ...step import Choice, Method, StageData, finer
 from . import penalty
 from .averaging import averaged, separated
 from .continuum import continuum
@@ -110,8 +110,9 @@ class Hathaway(Method):
         band, tolerance = data.band, data.tolerance
         scores = ranked.scores - penalty.CAUTION * fits.order * (search.noise == 1)
         for s in np.argsort(-scores, kind="stable"):
-            member = self._apart(search, corrected(data, search.problem, fits[[s]]).member(0))
-            found = member, band.distance(*member), float(fits.c[s])
+            fit = finer(data, search.problem, fits[[s]], self.c)
+            member = self._apart(search, fit.member(0))
+            found = member, band.distance(*member), float(fit.c[0]) or self.lowest_c(data)
             if found[1] <= tolerance:
                 return found
             first = first or found

@@ -6,7 +6,7 @@ from ...data import midpoints
 from ...fitting import Fits, Member, expect, run_em
 from ...prior import Prior
 from ...step import Method, StageData
-from ...step.correction import at_full_strength, with_correction
+from ...step.correction import at_full_strength, held, with_correction
 from .method import Hathaway
 from .penalty import CAUTION
 
@@ -25,6 +25,7 @@ def plausible(data: StageData, method: Method, draws: int) -> list[Prior]:
     scores = (ranked.scores - CAUTION * (candidates.order - candidates.order[0])) / search.noise
     if search.noise > 1:  # only the leader has the precision of all the rows
         candidates, scores = at_full_strength(data, candidates[[0]]), scores[:1]
+        problem, candidates = held(data, problem, candidates, method.c)
         problem = with_correction(data, problem, expect(problem, candidates))
         scores = scores + CAUTION * (candidates.order + 1)
     if smooth := method.smooth(search):
