@@ -23,6 +23,7 @@ from ..schedule import Schedule
 from ..step import Step
 from ..summary import Correction, Sample
 from ..summary.cells import Cells
+from ..summary.rivals import Rivals
 
 
 class Format(StrEnum):
@@ -88,6 +89,7 @@ KINDS: frozendict[str, Any] = frozendict(
     monitor=drift.Monitor,
     opening=Opening,
     reader=Reader,
+    rivals=Rivals,
     rows=Rows,
     rule=Rule,
     sample=Sample,
