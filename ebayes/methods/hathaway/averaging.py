@@ -12,12 +12,13 @@ from ...inference import blended
 LEAST_SHARE = 0.02  # of the leader's; a candidate with less drops out
 
 
-def averaged(members: Sequence[Member], scores: Array) -> Member:
-    """The members' atoms together, weighted by exp(score)."""
+def averaged(members: Sequence[Member], scores: Array) -> tuple[Member, int]:
+    """The members' atoms together, weighted by exp(score), and the most that any of them brings."""
     shares = np.exp(scores - scores.max())
     kept = [s for s, share in enumerate(shares) if share >= LEAST_SHARE]
     weights = np.concatenate([shares[s] * members[s][0] for s in kept])
-    return weights / weights.sum(), np.vstack([members[s][1] for s in kept])
+    atoms = [members[s][1] for s in kept]
+    return (weights / weights.sum(), np.vstack(atoms)), max(map(len, atoms))
 
 
 def separated(problem: Problem, member: Member, j: int, most: int, known: float) -> Member:
