@@ -146,19 +146,9 @@ class Prior:
     @cached_property
     def redundant(self) -> Array | None:
         """Which columns are constants, or formulas in the others, if some but not all are."""
-        if not self.family.ability(Extensible):
+        if not (family := self.family.ability(Extensible)):
             return None
-        from .families.numerics.gaussian import idle, split
-
-        mean, cov = split(self.theta)
-        sd, given = (
-            np.sqrt(np.diagonal(cov, 0, 1, 2)),
-            np.diagonal(np.linalg.cholesky(cov), 0, 1, 2),
-        )
-        constant = idle(mean, cov) & np.isclose(
-            sd[0], 1e-4 * np.where(mean[0], np.abs(mean[0]), 1), 1e-6, 0
-        )
-        found = constant | (given.max(axis=0) < 2 * 1e-4 * sd.max(axis=0))
+        found = family.redundant(self.theta)
         return found if found.any() and not found.all() else None
 
     @cached_property

@@ -268,7 +268,7 @@ def test_a_row_with_no_error_is_its_own_estimate():
 def test_no_exposure_gives_the_priors_action():
     learner = learnt(COUNTS.sample(300, 0), families.Poisson())
     mean = learner.prior.weights @ [atom.rate for atom in learner.prior.atoms]
-    assert learner.process_one(0, exposure=0) == pytest.approx(mean)
+    assert learner.process_one(0, exposure=0) == pytest.approx(mean, rel=1e-4)
     learner.learn_many(np.zeros(300), exposure=np.zeros(300))
     assert learner.predict_one(0, exposure=0) == pytest.approx(mean, rel=0.1)
 

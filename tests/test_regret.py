@@ -48,7 +48,7 @@ def test_each_rules_regret_equals_a_simulation(truth, known):
     for step, period in zip(learner.steps, report.history[1:], strict=True):
         rule = eb.Rule(step.prior, losses.SquaredError(), opening=step.opening)
         actions = rule.predict_many(x, **given)
-        assert period.regret == pytest.approx(np.square(actions - bayes).mean(), rel=0.12)
+        assert period.regret == pytest.approx(np.square(actions - bayes).sum() / len(x), rel=0.12)
     assert sum(period.rows for period in report.history) == 300
     assert report.cumulative == pytest.approx(sum(p.rows * p.regret for p in report.history))
 

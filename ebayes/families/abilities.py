@@ -24,11 +24,6 @@ class Vectors(Family):
     def kernel(self, lib: Any, *parameters: Any) -> Kernel:
         raise NotImplementedError("rows are vectors: use log_kernel")
 
-    def relative_scorer(self, theta: Array) -> Callable[[Any, float], Array]:
-        """`scorer` as an array, less any amount that leaves no score above 0."""
-        score = self.scorer(theta)
-        return lambda x, known: np.subtract(scores := score(x, known), max(scores))
-
     @abstractmethod
     def views(self, rows: Rows) -> list[View]:
         """One-dimensional views for the band.
@@ -81,6 +76,16 @@ class Extensible(Vectors):
     @abstractmethod
     def chart(self, rows: Rows) -> Chart:
         """The rows without the columns that can take no part in a fit."""
+
+    def redundant(self, theta: Array) -> Array:
+        """Which columns the atoms hold to a constant, or to a formula in the others."""
+        return np.zeros(1, bool)
+
+    def relative_scorer(self, theta: Array) -> Callable[[Any, float], Array]:
+        """`scorer` as an array, less one amount for all rows that leaves no score above 0."""
+        score, centres = self.scorer(theta), self.centre(theta, 1.0)
+        top = max(max(score(centre, 1.0)) for centre in centres)
+        return lambda x, known: np.subtract(score(x, known), top)
 
 
 class Restricted(Family):

@@ -15,7 +15,7 @@ from .base import POSITIVE, REAL, Atom, Constraint, dimension, remembered, wrong
 from .normal import LOG_ROOT_2PI
 from .numerics import covariances, gaussian, lattice, levels
 from .numerics.gaussian import join, split
-from .numerics.redundancy import independent_columns
+from .numerics.redundancy import independent_columns, redundant
 
 RANDOM_VIEWS = 4
 
@@ -150,6 +150,9 @@ class MultivariateNormal(Extensible):
 
     def idle(self, theta: Array) -> Array:
         return gaussian.idle(*split(theta))
+
+    def redundant(self, theta: Array) -> Array:
+        return redundant(*split(theta))
 
     def alone(self, rows: Rows, spread: Array) -> Array:
         return join(rows.x, spread[..., None] ** 2 * np.eye(rows.x.shape[1]))

@@ -49,7 +49,8 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     claim = posterior.probabilities
     # An atom that one row alone has made would not have been there to explain it.
     left = (1 - claim * np.minimum(rows.w, 1) / (claim @ rows.w + TINY)[:, None]).clip(0)
-    if len(rows) > MOST_ROWS:
+    # Fitted noise is judged by its tails. Gaps between atoms show only in all the rows together.
+    if len(rows) > MOST_ROWS and prior.free_noise:
         fit = posterior.log_marginal + np.log((claim * left).sum(axis=0) + TINY)
         index, w = _telling(fit, rows.w)
         rows, log, left = replace(rows[index], w=w), log[:, index], left[:, index]

@@ -21,6 +21,7 @@ DEGREES, SCALES = (3.0, 1.0), (0.8, 0.6)
 # squared distance is about twice that of noise, from where the row is a better guess than the atom.
 APART = 4.0
 HALO = 1.4, 30.0  # times as wide as the atom inside it; past the second, that is a spike
+GAP = 0.5  # of the gap between atoms; normals that wide, set in a row, add up to a flat density
 FEW = 2.95  # rows; an atom with fewer may itself be noise
 UNTOLD = 24.0  # rows, on which noise cannot be told from θ; benchmarks/surprises.py fits it again
 FARTHEST = 1e150  # scales; its square is finite
@@ -110,10 +111,10 @@ class Tails:
 
     @cached_property
     def _gaps(self) -> Array:
-        """In spreads: the deviation of a θ that is uniform halfway to the two nearest atoms."""
+        """In spreads: how far a θ between the atoms lies from each, by its two nearest."""
         squares = _squares(self._centres, self._centres[:, None], self._spreads[:, None])
         nearest = np.sqrt(np.sort(squares, axis=1)[:, 1:3] / self.prior.dimension)
-        return nearest.sum(axis=1) / max(nearest.shape[1], 1) / math.sqrt(12)
+        return nearest.sum(axis=1) / max(nearest.shape[1], 1) * GAP
 
     # Wild noise, where the noise is fitted
 

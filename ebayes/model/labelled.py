@@ -59,8 +59,8 @@ def _maximised(rough: Prior, atoms: Array, counts: Array, sums: Array, known: fl
     family, theta = rough.family, rough.theta[atoms]
     floor = FLOOR * family.spread(theta, known).min(axis=0)
     constraint = Constraint(np.array([1, FLOOR]), np.zeros(2), floor)
-    both = [np.stack([each, each]) for each in (theta, counts, sums)]
-    tied, free = fits = family.maximise(*both, constraint)  # type: ignore[call-arg]
-    more = np.diff(family.freedom(fits, both[1], constraint).sum(axis=1))[0]
-    gain = 4 * counts @ hellinger(family, tied, free, known).diagonal() ** 2  # 4 H² is about KL
+    theta, counts, sums = (np.stack([each, each]) for each in (theta, counts, sums))
+    tied, free = fits = family.maximise(theta, counts, sums, constraint)
+    more = np.diff(family.freedom(fits, counts, constraint).sum(axis=1))[0]
+    gain = 4 * counts[0] @ hellinger(family, tied, free, known).diagonal() ** 2  # 4 H² is about KL
     return free if gain > EVIDENCE + more else tied

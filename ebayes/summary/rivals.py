@@ -24,9 +24,7 @@ from .empirical import Proven
 BLOCK = 1024  # of an atom's rows, for a step of EM; with fewer than columns², halves turn at random
 STEADY = 2**18  # rows; past this age the blocks grow as its root, so that EM's jitter dies out
 UNTIED = 2  # times the block, for former halves: with scales of their own, jitter pushes them about
-EVIDENCE = (
-    20.0  # in log-likelihood; halves with nothing to find gain it with a chance of e⁻²⁰ a try
-)
+EVIDENCE = 20.0  # in log-likelihood; halves with nothing to find gain it once in e²⁰ tries
 SETTLED = 300.0  # evidence at which halves have stopped moving, and can be let go as atoms
 PLAIN = 1e4  # and at which they are let go in any case, since they may hide more groups
 STRAY = 50.0  # in log density, below the usual row; one so far off would undo a whole block
@@ -203,12 +201,12 @@ class Rivals:
 
     def _promoted(self, sample: Rows, known: float) -> Rivals:
         """With a pair of halves in place of its atom, if they have settled."""
-        for a in np.flatnonzero(self.evidence > EVIDENCE):
+        for a in np.flatnonzero(self.evidence > EVIDENCE).tolist():
             first, second = self.mean_theta[a, 1:, None]
             # The sample sees groups that lie apart, and the step may have reason to ignore them.
             self.evidence[a] *= hellinger(self.family, first, second, known)[0, 0] < APART
         atoms = self.mean_theta[:, 0]
-        for a in np.flatnonzero(self.shown[:, 1]):
+        for a in np.flatnonzero(self.shown[:, 1]).tolist():
             # The sample may yet lose a close neighbour, without which the halves make no sense.
             close = hellinger(self.family, atoms[[a]], atoms, known)[0] < CLOSE
             if close.sum() > 1:

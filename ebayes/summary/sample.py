@@ -187,9 +187,8 @@ class Sample:
         noise = self.noise[~found] if self.noise.sum() > self.balanced * self.n else None
         unsure = self.balanced * CDF_ERRORS * float(np.linalg.norm(rows.w))
         plain = Empirical(rows[~found], rows[found], widths, least, unsure=unsure, noise=noise)
-        return replace(
-            plain, correction=self.correction, proven=self.rivals and self.rivals.found()
-        )
+        proven = self.rivals.found() if self.rivals else None
+        return replace(plain, correction=self.correction, proven=proven)
 
 
 def _together(samples: Sequence[Sample], correction: Correction | None) -> Sample:

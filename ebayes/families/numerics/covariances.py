@@ -10,9 +10,7 @@ from .gaussian import factors
 
 LEAST_C = 1e-6  # roots further apart than this squared are lost to rounding
 DIAGONAL_ROWS = 1.0  # pseudo-rows a column that pull the pooled covariance toward its diagonal
-MILD = (
-    8  # columns; in so few, that diagonal is doubled, which lowers the regret and breeds no atoms
-)
+MILD = 8  # columns; in so few, doubling that diagonal lowers the regret and breeds no atoms
 
 
 def fit_covariances(

@@ -77,6 +77,14 @@ def independent_columns(rows: Rows) -> Chart:
     return Chart(charted, inward, outward, select, kept)
 
 
+def redundant(mean: Array, cov: Array) -> Array:
+    """The columns that a chart has given no more than their THICKNESS."""
+    sd = np.sqrt(np.diagonal(cov, 0, 1, 2))
+    given = np.diagonal(np.linalg.cholesky(cov), 0, 1, 2)
+    thin = np.isclose(sd[0], THICKNESS * np.where(mean[0], np.abs(mean[0]), 1), 1e-6, 0)
+    return (idle(mean, cov) & thin) | (given.max(axis=0) < 2 * THICKNESS * sd.max(axis=0))
+
+
 def _complete(rows: Rows) -> Rows:
     gaps = np.isnan(rows.x)
     return rows[~gaps.any(axis=1)] if gaps.any() else rows

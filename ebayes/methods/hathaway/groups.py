@@ -100,7 +100,7 @@ def _centres(z: Array, grain: float, most: int) -> Array | None:
     for i, pair in enumerate(pairs):
         squares[m + i] = squares[pair].sum() + added[i]
         whole[m + i] = i <= cut or (whole[pair].all() and added[i] < EVEN * squares[pair].sum())
-    for i in np.flatnonzero(whole[m:])[::-1]:
+    for i in np.flatnonzero(whole[m:])[::-1].tolist():
         labels[pairs[i]] = labels[m + i]
     nodes = np.unique(labels[:m])
     centres = (labels[:m] == nodes[:, None]) @ z / sizes[nodes, None]
