@@ -109,10 +109,9 @@ def fit(
 def _step(options: Options, reader: Reader, rows: Rows) -> Step:
     family, n, rng = reader.family, float(rows.w.sum()), np.random.default_rng(options.seed)
     assert family is not None
-    whole = None
-    if family.multivariate or np.ptp(rows.known):
-        whole = Sample.whole(rows)
-        whole = whole.condensed(family, rng) or whole
+    whole = every = Sample.whole(rows) if family.multivariate or np.ptp(rows.known) else None
+    if every is not None:
+        whole = every.condensed(family, rng) or every
     summary = whole.thinned(None, rng, SIZE) if whole else absorb(None, rows, None, (0,))
     factor = bound_factor(reader, summary)
     j = max(LEAST_STAGE, (options.schedule.locate(n)[0] or Stage(1, 0, 0, 0)).j)
@@ -123,6 +122,10 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
         record = _refined(options.method, replace(data, fits=fits), record, whole)
         if family.multivariate and isinstance(options.method, Hathaway):
             record = challenged(options.method, data, record, whole)
+    if every is not None and whole is not every:  # its cdf is rough, and could hide a misfit
+        exact = replace(data, summary=every)
+        distance = exact.band.distance(record.prior.weights, record.prior.theta)
+        record = replace(record, distance=distance, accepted=distance <= exact.tolerance)
     if is_open(options):
         summary = whole.thinned(record.best, rng, SIZE) if whole else summary
         record = opened(options, record, summary.points())
