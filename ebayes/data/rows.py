@@ -80,12 +80,19 @@ class Rows:
         return self.x if self.x.ndim == 2 else self.x[:, None]
 
     @property
+    def gapped(self) -> bool:
+        """Is any value missing?"""
+        if (found := self.memo.get("gapped")) is None:
+            found = self.memo["gapped"] = bool(np.count_nonzero(np.isnan(self.x)))
+        return found
+
+    @property
     def missing(self) -> Array:
         """The rows that say nothing: no value, or no se, exposure or trials to go with it."""
-        absent = np.isnan(self.columns[:, 0])
-        if self.x.ndim == 2 and absent.any():
-            absent = np.isnan(np.fmax.reduce(self.x, axis=1))
-        return absent | np.isnan(self.known)
+        if self.gapped:
+            return np.isnan(np.fmax.reduce(self.columns, axis=1)) | np.isnan(self.known)
+        unknown = np.isnan(self.known)
+        return unknown if unknown.ndim else np.full(len(self.x), unknown)
 
     def table(self, *left_out: str) -> Array:
         """The fields that these rows have, side by side."""

@@ -16,7 +16,7 @@ MAX_MAGNITUDE = 1e100  # third moments of learnt values must stay finite
 
 TINY = 1e-100  # keeps the quotients of an empty atom finite
 EPSILON = float(np.finfo(float).eps)
-BLOCK = 4000  # rows at a time, to stay in the cache; a power of two would collide in it
+BLOCK = 8000  # rows at a time, to stay in the cache; a power of two would collide in it
 
 
 class Settings(BaseModel):

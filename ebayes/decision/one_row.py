@@ -24,6 +24,7 @@ Cuts = tuple[list[float], list[Any]]  # edges, and the action between each two; 
 
 UNCUT: Cuts = [], [None]
 WORTH_CUTTING = 400  # rows decided one by one before the cut points are worth finding
+CLOSE, SURPRISING = -1, -2  # intervals in which another action may be best; with no ordinary row
 REMEMBERED = 1024  # distinct rows
 RUNG = 1.1  # the ratio of the se, exposures or trials that share a floor
 ORDINARY = 1e50  # the length of a row whose squares are sure to stay finite
@@ -215,18 +216,17 @@ def cut_points(row_prior: RowPrior, policy: Policy) -> Cuts:
     if not (plain and isinstance(policy, Table) and known is not None):
         return UNCUT
     grid = np.unique(family.quantile(prior.theta, special.ndtr(np.linspace(-6, 6, 193)), known))
-    codes = _certain(row_prior, policy, grid, known)
-    doubt = np.flatnonzero(codes < 0)
+    doubt = np.flatnonzero(_certain(row_prior, policy, grid, known) == CLOSE)
     finer = grid[doubt, None] + np.diff(grid)[doubt, None] * np.linspace(0, 1, 32, endpoint=False)
     grid = np.union1d(grid, finer)
-    codes = np.concatenate([[-1], _certain(row_prior, policy, grid, known), [-1]])
+    codes = np.concatenate([[-1], _certain(row_prior, policy, grid, known).clip(-1), [-1]])
     changes = np.flatnonzero(np.diff(codes))
     actions = [None if code < 0 else policy.actions[code] for code in codes[[0, *changes + 1]]]
     return grid[changes].tolist(), actions
 
 
 def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> Array:
-    """The action on each interval of the grid, or −1 where another could be best inside it.
+    """The action on each interval of the grid, or else CLOSE or SURPRISING.
 
     It must win even with each atom's probability at twice its distance beyond its ends' values.
     """
@@ -241,7 +241,8 @@ def _certain(row_prior: RowPrior, policy: Table, grid: Array, known: float) -> A
         where = np.flatnonzero(codes == code)
         extra = np.delete(policy.table, code, axis=0) - policy.table[code]
         margin = extra.clip(0) @ least[:, where] + extra.clip(None, 0) @ most[:, where]
-        codes[where[(margin <= 1e-150).any(axis=0)]] = -1
+        codes[where[(margin <= 1e-150).any(axis=0)]] = CLOSE
     ends, inside = (each.novel is not None and each.novel > 0 for each in posteriors)
     ends = np.broadcast_to(ends, len(grid))
-    return np.where(ends[1:] | ends[:-1] | inside, -1, codes)
+    codes = np.where(ends[1:] | ends[:-1] | inside, CLOSE, codes)
+    return np.where(ends[1:] & ends[:-1] & inside, SURPRISING, codes)

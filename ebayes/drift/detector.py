@@ -54,10 +54,10 @@ class TwoSample(Settings):
         return bool((before[:RUN] <= last).all() and (last <= before[-RUN:]).all())
 
 
-def beyond(x: Array) -> Array:
-    """In which columns the last rows are all above, or all below, the rest."""
-    before, last, least, most = x[:-RUN], x[-RUN:], np.fmin.reduce, np.fmax.reduce
-    return (least(last) > most(before)) | (most(last) < least(before))
+def beyond(x: Array) -> bool:
+    """In some column, are the last rows all above, or all below, the rest?"""
+    ends = 0, len(x) - RUN
+    return bool(np.count_nonzero(np.fmin.reduceat(x, ends) > np.fmax.reduceat(x, ends)[::-1]))
 
 
 DEFAULT = TwoSample()

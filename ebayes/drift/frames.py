@@ -43,8 +43,11 @@ class Frame(ABC):
         """Marks out the cells. Gives the bets (cells, bets), and the number of groups."""
 
     @abstractmethod
-    def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
-        """(m,) or (m, views): each row's group × the number of cells + its cell."""
+    def places(self, rows: Rows, seed: tuple[int, int], ordered: bool = True) -> Array:
+        """(m,) or (m, views): each row's group × the number of cells + its cell.
+
+        Unless `ordered`, they may come in any order.
+        """
 
     @abstractmethod
     def ranks(self, places: Array) -> Array:
@@ -79,13 +82,12 @@ class LineFrame(Frame):
         self._ranks = np.stack([prior.weights @ middle, np.abs(2 * middle - 1).min(axis=0)])
         return bets(design, prior.weights, cdf, fine=not self.varied), groups
 
-    def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
+    def places(self, rows: Rows, seed: tuple[int, int], ordered: bool = True) -> Array:
         prior, known = self.prior, self.known
         if not self.joint:
-            cells = self.edges.searchsorted(rows.x)
-            if type(rows.known) is float and rows.known == known:
-                return cells
-            return np.where(rows.known == known, cells, self.nowhere)
+            if type(rows.known) is float and rows.known == known:  # sorted keys are found sooner
+                return self.edges.searchsorted(rows.x if ordered else np.sort(rows.x))
+            return np.where(rows.known == known, self.edges.searchsorted(rows.x), self.nowhere)
         alike = self._alike(rows)
         each = np.where(alike, rows.each_known, known)
         level = prior.weights @ prior.family.cdf(prior.theta, rows.x, each)
@@ -130,7 +132,7 @@ class SpaceFrame(Frame):
         self.shares[k] = groups * len(ratios)
         return ratios, groups
 
-    def places(self, rows: Rows, seed: tuple[int, int]) -> Array:
+    def places(self, rows: Rows, seed: tuple[int, int], ordered: bool = True) -> Array:
         k, d = len(self.prior), len(self.usual)
         x = rows.x[:, :d]
         atom, surprise = _likeliest(self.prior, replace(rows, x=x, known=self.known))

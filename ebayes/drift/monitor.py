@@ -136,12 +136,12 @@ def _looking(
     seed: int,
 ) -> tuple[tuple[Cusum, ...], int, Rows | None]:
     """The evidence and the count of looks after a block, and at an alarm the changed rows."""
-    updated = []
+    updated, ours = [], isinstance(detector, TwoSample)
     for cusum in cusums:
         looks += 1
-        places = cusum.frame.places(block, (seed, looks))
+        places = cusum.frame.places(block, (seed, looks), ordered=not ours)
         cusum = cusum.after(places)
-        if isinstance(detector, TwoSample):
+        if ours:
             found = cusum.sums.max() > detector.limit(looks) + math.log(cusum.sums.size)
         else:
             cusum, found = cusum.judged(places, detector)
@@ -150,8 +150,7 @@ def _looking(
             return cusums, looks, recent[np.arange(-cusum.lasted(recent, (seed, 0)), 0)]
         updated.append(cusum)
     # The latest rows are quick to ask, but one phase of a cycle would pass there.
-    ours = cusums and isinstance(detector, TwoSample)
-    suspect = ours and beyond(block.columns[-2 * RUN :]).any()
+    suspect = cusums and ours and beyond(block.x[-2 * RUN :])
     if suspect and detector.climbs(last(min(WINDOW, age)), looks):
         return cusums, looks, block[np.arange(-RUN, 0)]
     return tuple(updated), looks, None

@@ -53,8 +53,8 @@ class MultivariateNormal(Extensible):
         return log.reshape(resp.shape) + levels.log_shares(rows, few, resp)
 
     def log_base(self, rows: Rows) -> Array | float:
-        missing = np.isnan(rows.x)
-        return -LOG_ROOT_2PI * (rows.x.shape[1] - (missing.sum(axis=1) if missing.any() else 0))
+        missing = np.isnan(rows.x).sum(axis=1) if rows.gapped else 0
+        return -LOG_ROOT_2PI * (rows.x.shape[1] - missing)
 
     def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
         score, top = gaussian.scorer(*split(theta))

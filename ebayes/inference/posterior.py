@@ -28,6 +28,10 @@ class Posterior:
         """(..., m): the log of each row's density, on the scale of its likelihoods."""
         return np.log(self._total) + self._top
 
+    def may_fall_below(self, log_density: Array | float) -> bool:
+        """Can any row's `log_marginal` be less? This needs no logarithm."""
+        return bool(np.count_nonzero(self._top < log_density + 0.5))
+
 
 def mixture(prior: Prior, rows: Rows) -> tuple[Array, Array]:
     """For rows as they are fitted: the posteriors (k, m), and the mixture's log density."""

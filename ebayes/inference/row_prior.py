@@ -44,11 +44,11 @@ class RowPrior:
             return posterior
         whole = posterior if plain else Posterior(self.log_likelihoods(rows, True), weights)
         if prior.redundant is None:
-            self._open(posterior, rows, whole.log_marginal)
+            self._open(posterior, rows, whole)
             return posterior
         # Such a column has no say in what is a surprise, unless it has left its formula.
         core = Posterior(log_likelihoods(prior.core, rows := prior.cored(rows), 0, True), weights)
-        self._open(posterior, rows, core.log_marginal)
+        self._open(posterior, rows, core)
         if (broken := whole.log_marginal < core.log_marginal + self._thinness - BROKEN).any():
             posterior.novel = np.where(
                 broken, 1.0, 0 if posterior.novel is None else posterior.novel
@@ -96,11 +96,14 @@ class RowPrior:
         row = Rows.of(prior.family.centre(prior.theta[:1], 1.0))
         return (log_density(prior, row) - log_density(prior.core, prior.cored(row))).item()
 
-    def _open(self, posterior: Posterior, rows: Rows, density: Array) -> None:
-        """Weigh the rows that may be surprises again."""
+    def _open(self, posterior: Posterior, rows: Rows, whole: Posterior) -> None:
+        """Weigh the rows that may be surprises again, by the densities in `whole`."""
         usual = not np.ndim(rows.known) and rows.known == self.tails.known
-        doubted = density < (self._usually if usual else self._least(rows.known))
-        if np.isnan(rows.x).any():
+        least = self._usually if usual else self._least(rows.known)
+        if not (rows.gapped or whole.may_fall_below(least)):
+            return
+        doubted = (density := whole.log_marginal) < least
+        if rows.gapped:
             doubted = (doubted | np.isnan(rows.columns).any(axis=1)) & ~rows.missing
         if not len(found := np.flatnonzero(doubted)):
             return

@@ -128,7 +128,7 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
         record = replace(record, distance=distance, accepted=distance <= exact.tolerance)
     if is_open(options):
         summary = whole.thinned(record.best, rng, SIZE) if whole else summary
-        record = opened(options, record, summary.points())
+        record = opened(options, record, summary)
     best, order = record.best, np.argsort(record.best.ids)
     return replace(record, best=Prior.of(family, best.weights[order], best.theta[order]))
 

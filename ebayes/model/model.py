@@ -142,7 +142,7 @@ class Model:
         last, guarantee = self.best or options.method.initial, options.schedule.guarantee
         lineage = Lineage(last, self.next_id, self._stale() if self.changes else None, not self.j)
         record, fits = step.run(options.method, data, plain(n), guarantee, lineage)
-        record = opened(options, record, data.summary.points())
+        record = opened(options, record, data.summary, *self.steps[-1:])
         rule = rule_of(options, record, self.reader)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
@@ -196,7 +196,7 @@ class Model:
         if not self.steps:
             return replace(self, rule=first_rule(options, self.reader), threshold=0.0)
         assert self.current is not None
-        last = opened(options, self.steps[-1], self.current.points())
+        last = opened(options, self.steps[-1], self.current)
         return replace(
             self, rule=rule_of(options, last, self.reader), steps=(*self.steps[:-1], last)
         )

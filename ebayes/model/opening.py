@@ -12,8 +12,12 @@ from ..inference import Opening, opening_of
 from ..methods import Hathaway
 from ..prior import Prior
 from ..step import Step
+from ..summary import Summary
 from ..summary.ties import LEAST_SPIKE_ROWS
 from .options import Options
+
+PERIOD = 4  # stages; an opening that stands is weighed again once in so many
+SETTLED = 0.02  # the weight beside the atoms, below which it may stand
 
 
 def is_open(options: Options) -> bool:
@@ -21,11 +25,13 @@ def is_open(options: Options) -> bool:
     return isinstance(options.method, Hathaway) and options.schedule.guarantee != "certified"
 
 
-def opened(options: Options, step: Step, rows: Rows) -> Step:
-    """With the opening of its Gₙ, which was fitted to these rows."""
+def opened(options: Options, step: Step, summary: Summary, last: Step | None = None) -> Step:
+    """With the opening of its Gₙ, which was fitted to this summary. `last` is the step before."""
     if not is_open(options):
         return step
-    opening = opening_of(step.prior, step.best, rows, step.resolution)
+    if last and last.opening and _stands(step, last):
+        return replace(step, opening=replace(last.opening, n=summary.n))
+    opening = opening_of(step.prior, step.best, rows := summary.points(), step.resolution)
     exact = _exact(options, step.prior, rows, opening.known or 1.0)
     return replace(step, opening=replace(opening, exact=exact))
 
@@ -46,6 +52,13 @@ def first_rule(options: Options, reader: Reader, rows: Rows | None = None) -> Ru
             guess, known = _guess(reader.family, rows), rows.typical_known() or 1.0
             opening = Opening(float(rows.w.sum()), known, guess=guess)
     return Rule(start, options.loss, reader, 0.0, opening)
+
+
+def _stands(step: Step, last: Step) -> bool:
+    """Can the weights wait? They move slowly while the same atoms explain nearly every row."""
+    assert last.opening is not None
+    same = last.j < step.j and sorted(step.best.ids) == sorted(last.best.ids) and step.accepted
+    return same and step.j % PERIOD > 0 and last.opening.novel + last.opening.between < SETTLED
 
 
 def _guess(family: Family, rows: Rows) -> Prior:

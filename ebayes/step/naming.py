@@ -13,6 +13,7 @@ from .method import Choice, StageData
 
 SAME_GROUP = 0.3  # the overlap at which an atom keeps another's id
 GONE = 0.05  # with less affinity than this, an atom is another one: 4.9 standard deviations apart
+UNMOVED = 0.98  # an affinity: 0.4 standard deviations apart
 BACK = 0.6  # with more, it is the same one again: 2 apart
 
 
@@ -44,9 +45,19 @@ class Lineage(NamedTuple):
         return named(best, likeness, [*stale.ids, *best.ids], count(self.next_id), ids)
 
 
+def _unmoved(prior: Prior, last: Prior, known: float) -> bool:
+    """Is each atom all but the earlier one in its place? Most steps are so, and need no rows."""
+    if len(prior) != len(last):
+        return False
+    affinity = prior.family.affinity(prior.theta, last.theta, known)
+    return np.array_equal(affinity > UNMOVED, np.eye(len(prior)))
+
+
 def _after(prior: Prior, last: Prior | None, rows: Rows, fresh: Iterator[int]) -> Prior:
     """An atom keeps the id of the earlier atom that claimed the same rows."""
     likeness = np.empty((len(prior), 0))
+    if last is not None and _unmoved(prior, last, rows.typical_known() or 1.0):
+        return Prior.of(prior.family, prior.weights, prior.theta, last.ids)
     if last is not None:
         shared = overlap(claims(prior, rows), claims(last, rows), rows.w)
         lighter = np.minimum(prior.weights[:, None] / last.weights, 1)  # a sliver is no heir

@@ -46,7 +46,7 @@ def log_kernel(mean: Array, cov: Array, rows: Rows) -> Array:
         return np.hstack([constant[:, None], linear, square]) @ products
     out, centre = np.empty((len(mean), len(rows))), mean[0]
     shift = whiten @ (mean - centre)[..., None]
-    if np.abs(shift).max() < NEAR and not np.isnan(rows.x).any():
+    if np.abs(shift).max() < NEAR and not rows.gapped:
         if len(centre) > WIDE:  # atoms that share a covariance then share nearly all the work
             gap = (rows.x - centre).T
             for start, stop in pairwise([*np.flatnonzero(_changes(cov)), len(cov)]):
@@ -56,7 +56,8 @@ def log_kernel(mean: Array, cov: Array, rows: Rows) -> Array:
                 out[start:stop] += (height[start] - np.vecdot(apart, apart) / 2)[:, None]
             return out
         # About one centre, many atoms take one matrix product.
-        x, size = np.ones((len(centre) + 1, len(rows))), max(1, 4 * BLOCK // (rows.x.size or 1))
+        x, size = np.empty((len(centre) + 1, len(rows))), max(1, 4 * BLOCK // (rows.x.size or 1))
+        x[-1] = 1
         np.subtract(rows.x.T, centre[:, None], out=x[:-1])
         affine = np.concatenate([whiten, -shift], axis=-1)
         for atoms in (slice(a, a + size) for a in range(0, len(mean), size)):
@@ -85,7 +86,7 @@ def sums(mean: Array, cov: Array, rows: Rows, resp: Array) -> Array:
         second -= cross + cross.mT
         second[:, i[i == j], i[i == j]] += 1e-14 * np.abs(raw[:, 1 + d :][:, i == j])  # rounding
         return join(first, second)
-    if d > WIDE and not np.isnan(rows.x).any():  # few rows are then shared between atoms
+    if d > WIDE and not rows.gapped:  # few rows are then shared between atoms
         for a, own in enumerate(np.abs(resp) > EPSILON * np.abs(resp).max(axis=0)):
             gap = rows.x[own] - mean[a]
             first[a], second[a] = resp[a, own] @ gap, (gap.T * resp[a, own]) @ gap

@@ -10,6 +10,7 @@ from ...step import StageData
 ROUNDS, BATCH_ROUNDS = 4, 64  # of moves in one step; the first bounds a stream's pause
 FULL = 12  # cycles of EM, where no later step will finish the work
 FEW_ROWS = 2000  # on these a cycle more is not worth its time
+LONG = 20_000  # rows; by then a step seldom finds anything new
 WIDE = 3  # columns; more tell the atoms apart, so that EM needs few passes
 
 
@@ -45,8 +46,17 @@ def rounds_of(data: StageData, starts: Fits | None) -> int:
         return BATCH_ROUNDS
     size = data.chart.rows.x.size
     thinned = data.noise > 1 or (data.summary.varied and data.empirical.unsure)
-    period = 6 if thinned else 3 if size > 2000 else 2 if size > 600 else 1
+    long = size > 600 or data.summary.n > LONG
+    period = 6 if thinned else 3 if size > 2000 else 2 if long else 1
     return 0 if starts and not data.order_changed and data.stage.j % period else ROUNDS
+
+
+def seeks_groups(data: StageData, starts: Fits | None) -> bool:
+    """Many groups show once each has a few rows, so a longer stream is seldom asked again."""
+    if data.settled or not rounds_of(data, starts):
+        return False
+    unsettled = data.batch or data.order_changed or not starts
+    return unsettled or data.summary.n < FEW_ROWS or data.stage.j % 12 == 0
 
 
 def is_wide(data: StageData) -> bool:

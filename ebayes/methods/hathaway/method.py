@@ -14,7 +14,7 @@ from ...step import Choice, Method, StageData, finer
 from . import penalty
 from .averaging import averaged, separated
 from .continuum import Smooth, continuum
-from .effort import rounds_of
+from .effort import rounds_of, seeks_groups
 from .groups import groups
 from .hump import hump, hump_score
 from .search import Ranked, Restriction, Search
@@ -122,7 +122,7 @@ class Hathaway(Method):
         shown = max(last, 0 if data.valleys is None else len(data.valleys))
         full = shown >= self.room(data) - 1
         search = self.search(data, shown * (shown >= self.room(data)))
-        if data.settled or not rounds_of(search.data, data.fits):
+        if not seeks_groups(search.data, data.fits):
             return search
         found = groups(search, 1 if full else last or FEW_GROUPS, self.max_order)
         if not found or found.order[0] <= last:
