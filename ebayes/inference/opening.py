@@ -48,17 +48,23 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     posterior = Posterior(log.copy(), prior.weights[:, None])
     claim = posterior.probabilities
     # An atom that one row alone has made would not have been there to explain it.
-    left = (1 - claim * np.minimum(rows.w, 1) / (claim @ rows.w + TINY)[:, None]).clip(0)
+    part = claim / (claim @ rows.w + TINY)[:, None]
+    left = (1 - part * np.minimum(rows.w, 1)).clip(0)
+    # A value that fills an atom says nothing of its tails, though the most peaked law would gain.
+    tied = (rows.w > 1) & ((claim * part).sum(axis=0) * rows.w > 0.5)
+    noisy = 1 - float(rows.w @ tied) / n
     # Fitted noise is judged by its tails. Gaps between atoms show only in all the rows together.
     if len(rows) > MOST_ROWS and prior.free_noise:
         fit = posterior.log_marginal + np.log((claim * left).sum(axis=0) + TINY)
         index, w = _telling(fit, rows.w)
         rows, log, left = replace(rows[index], w=w), log[:, index], left[:, index]
+        tied = tied[index]
     table, (novel, shown) = WILD if prior.free_noise else BETWEEN, tails.log_novel(rows)
     # A halo fits the tails that were seen as well as any t, and then ends. The t goes on.
     if heavy := prior.free_noise and Tails(best, tails.known, n).haloed:
         table = table[table[:, :-1].sum(axis=1) >= 0.1]
     logs = np.array([novel, *_laws(tails, rows, log, left)])
+    logs[2:, tied & prior.free_noise] = logs[1, tied & prior.free_noise]
     novel, *laws = np.exp(np.maximum(logs - logs.max(axis=0), -300))
     old = np.column_stack([1 - table[:, :-1].sum(axis=1), table[:, :-1]]) @ laws
     weights = special.expit(np.linspace(np.log(LEAST_NOVEL / (n + 1)), np.log(MOST_ODDS), STEPS))
@@ -67,12 +73,11 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     chances *= np.exp(scores - scores.max())
     chances /= chances.sum()
     opening = Opening(n, tails.known, _brief(weights @ chances.sum(axis=1)))
-    first, *rest = map(_brief, chances.sum(axis=0) @ table[:, :-1])
+    first, *rest = (chances.sum(axis=0) @ table[:, :-1]).tolist()
     if prior.free_noise:
-        return replace(
-            opening, wild=(_brief(max(first, heavy) + LEAST_WILD * opening.novel), *rest)
-        )
-    return replace(opening, between=first * (first > LEAST_BETWEEN and len(prior) > 1))
+        wild = max(first, heavy) + LEAST_WILD * opening.novel, *rest
+        return replace(opening, wild=tuple(_brief(noisy * each) for each in wild))
+    return replace(opening, between=_brief(first) * (first > LEAST_BETWEEN and len(prior) > 1))
 
 
 def _brief(weight: float) -> float:

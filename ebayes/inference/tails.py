@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..data import Array, Rows
+from ..data import TINY, Array, Rows
 from ..prior import Prior
 from .posterior import claims
 
@@ -21,6 +21,7 @@ DEGREES, SCALES = (3.0, 1.0), (0.8, 0.6)
 # squared distance is about twice that of noise, from where the row is a better guess than the atom.
 APART = 4.0
 HALO = 1.4, 30.0  # times as wide as the atom inside it; past the second, that is a spike
+SHRUNK = 0.25  # of an amount's centre; below it, wild noise fades out
 GAP = 0.5  # of the gap between atoms; normals that wide, set in a row, add up to a flat density
 FEW = 2.95  # rows; an atom with fewer may itself be noise
 UNTOLD = 24.0  # rows, on which noise cannot be told from θ; benchmarks/surprises.py fits it again
@@ -126,6 +127,9 @@ class Tails:
         squares, d = _squares(rows.columns, centres, spreads), seen.sum(axis=1)
         laws = zip(DEGREES, SCALES, strict=True)
         log = np.array([_student(squares / s**2, d, df) - d * math.log(s) for df, s in laws])
+        if self.prior.family.support[0] == 0:  # no noise takes an amount to next to nothing
+            shrunk = (rows.columns + self.prior.family.discrete / 2) / (SHRUNK * centres + TINY)
+            log += np.log(np.fmin(shrunk, 1) + 1e-300).sum(axis=-1)
         return log - (np.log(spreads) * seen).sum(axis=-1)
 
     @property
