@@ -64,7 +64,9 @@ class Places:
         counts = np.full(len(self.atoms), np.inf)
         if self.opening is not None and self.points > 1:
             counts = np.array([max(self.opening.n, 1)]) if self.counts is None else self.counts
-            exact = [name in self.opening.exact for name in self.atoms.ids]
+            # The atoms of a smooth G are no estimates: their spread is the doubt itself.
+            exact = np.isin(self.atoms.ids, self.opening.exact)
+            exact |= np.less(self.atoms.ids, 0) & (not self.atoms.free_noise)
             counts = np.where((counts > self.loss.sure) | exact, np.inf, counts)
         return copies(self.atoms, counts, self._known, self.points)
 

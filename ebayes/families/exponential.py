@@ -48,7 +48,8 @@ class Exponential(Family):
         return self.centre(theta, 1.0)
 
     def around(self, theta: Array, z: Array, w: Array, count: Array, known: Any) -> Array:
-        return theta / factors(z, w, 1 / count)[..., None]
+        # The square of an estimated mean is too large by 1 / count, on average.
+        return theta / factors(z, w, 1 / (count + 1))[..., None]
 
     def blend(self, theta: Array, shares: Array) -> Array:
         return 1 / (shares @ (1 / theta))

@@ -25,7 +25,6 @@ HEAD_START = 4.0  # log odds on the hump beforehand: most short tables have a sm
 HALF_ROWS = 250.0  # at which it has half of the average at most: rows do not mend a wrong shape
 MOST_ROWS = 4 * HALF_ROWS  # on more, the continuum does as well
 REACH = 10.0  # of the grid, in the rows' extent
-WIDEST = 4.0  # an atom's spread, at most, over the greatest that any row suggests
 STRIDE = 0.35  # of the grid, as a share of the way from its middle
 MOST_ATOMS = 96
 LEAST_WEIGHT = 1e-5
@@ -67,6 +66,9 @@ def hump(problem: Problem, known: float, most: int) -> Smooth | None:
     if len(t) < 4:  # floats have no room for a hump there
         return None
     theta = problem.pinned(scale.mean(np.pad(t, (fixed, 0), "edge"))[:, None].copy())
+    # Where θ is the inverse of a mean, its tail toward 0 would give boundless estimates.
+    if np.diff(family.centre(theta[[fixed, -1]], known)) < 0:
+        return None
     f, top = scaled(problem.log_likelihoods(theta)[0])
     cells = np.log(np.gradient(t))
     if scale.unit == np.inf:  # or a far origin would take the digits
@@ -134,11 +136,6 @@ def _grid(
     if scale.unit < np.inf:  # θ must stay inside its bounds
         highest = float(scale.of(np.array(min(problem.family.bounds[0][1] - 1e-12, 1 / TINY))))
         inside = (np.abs(t - middle) < 30) & (t < highest)
-        u, t = u[inside], t[inside]
-        # A rate near 0 can stand for a boundless mean, and one such atom would swamp a variance.
-        thetas = scale.mean(np.append(np.minimum(ends, highest), t))[:, None]
-        spreads = problem.family.spread(thetas, rows.typical_known())
-        inside = spreads[2:] <= WIDEST * max(spreads[:2].max(), spreads[2:].min(initial=np.inf))
         u, t = u[inside], t[inside]
     if len(t) < 2:
         return t
