@@ -153,6 +153,41 @@ def test_the_command_line_is_open_too(tmp_path):
     assert float(last[1]) == pytest.approx(9999, rel=1e-3)
 
 
+@pytest.mark.parametrize("family", [F.Normal(), F.Gamma(), F.NegativeBinomial()], ids=repr)
+@pytest.mark.parametrize("share", [0, 0.03, 0.2])
+def test_a_crowd_of_zeros_is_no_sign_of_heavy_tails(family, share):
+    rng = np.random.default_rng(0)
+    x = (rng.poisson if family.discrete else rng.gamma)(5, size=1000) * (rng.random(1000) < share)
+    assert learnt(x, family).predict_one(9999) == pytest.approx(9999, rel=0.02)
+
+
+def test_an_amount_far_below_the_atoms_is_new():
+    rng = np.random.default_rng(0)
+    learner = learnt(rng.gamma(20, rng.choice([0.05, 0.2], 1000)), F.Gamma())
+    assert learner.predict_one(0.001) < 0.01
+
+
+def test_under_cauchy_noise_no_row_is_far():
+    truth = eb.Prior(F.Cauchy(), [0.5, 0.5], loc=[0, 6], scale=1)
+    learner = learnt(truth.sample(120, 0), F.Cauchy())
+    assert -1 < learner.predict_one(1e7) < 7 and learner.regret(truth).current < 0.5
+
+
+@pytest.mark.parametrize(
+    ("family", "x"),
+    [(F.Exponential(), [0.85, 0.14, 56.6, 3.6, 0.62]), (F.Poisson(), [0, 9, 0, 0, 7, 11])],
+)
+def test_a_forecast_from_a_few_unlike_rows_is_near_their_mean(family, x):
+    assert learnt(x, family).predict_one(None) == pytest.approx(np.mean(x), rel=0.3)
+
+
+def test_a_new_key_is_forecast_like_any_other():
+    rng, keyed = np.random.default_rng(0), eb.Keyed()
+    keys = rng.permutation(np.arange(200) % 50)
+    keyed.learn_many(keys, rng.normal(rng.normal(1000, 100, 50)[keys]))
+    assert keyed.predict_one("new", None) == pytest.approx(1000, abs=50)
+
+
 # A wide G, and heavy tails
 
 

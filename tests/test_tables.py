@@ -102,6 +102,23 @@ def test_the_command_decides_each_row_of_a_table_by_all_of_them(fitted, tmp_path
     assert eb.Learner.load("s.json").predict_many(CLAIMS) == pytest.approx(actions)
 
 
+def test_the_command_decides_each_keys_table_by_itself(fitted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{key},{x},{n}" for key in "ab" for x, n in zip(CLAIMS, POLICIES, strict=True)]
+    (tmp_path / "in.csv").write_text("\n".join(["fleet,claims,n", *rows]))
+    command = "run in.csv -c claims --weight n --key fleet --family poisson -o out.csv -q"
+    assert main(command.split()) == 0
+    with (tmp_path / "out.csv").open() as file:
+        actions = [float(row["action"]) for row in csv.DictReader(file)]
+    assert actions == pytest.approx(np.tile(fitted, 2), abs=0.01)
+
+
+def test_copies_of_a_value_are_not_many_groups():
+    rng, learner = np.random.default_rng(1), eb.Learner()
+    learner.learn_many(rng.normal(rng.choice([0, 4], 1500)), w=np.full(1500, 3))
+    assert learner.steps[-1].order == 2 and all(step.order <= step.j for step in learner.steps)
+
+
 # The detector
 
 

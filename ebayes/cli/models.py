@@ -1,16 +1,16 @@
 """One face for the three things that can decide rows: a learner, one a key, and a classifier."""
 
+import copy
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
 from .. import families, losses
 from ..data import Array
-from ..decision import Rule
 from ..keyed import Keyed
 from ..learner import Learner
 from ..schedule import Schedule
@@ -42,7 +42,7 @@ class Decider:
 
     def __init__(self, inner: Any) -> None:
         self.inner = inner
-        self.table_rule: Rule | None = None  # of a whole frequency table, which decides its rows
+        self.ahead: Self | None = None  # has learnt a whole frequency table, and decides its rows
 
     @property
     def learner(self) -> Learner:
@@ -80,7 +80,12 @@ class Decider:
 
     def decide(self, values: Values, names: Sequence[str]) -> dict[str, pa.Array]:
         """Act, then learn. Gives the columns to add."""
-        actions, expected = self._process(self.frame(values, names), values)
+        frame = self.frame(values, names)
+        if self.ahead is None:
+            actions, expected = self._process(frame, values)
+        else:
+            self.learn(frame, values)
+            actions, expected = self.ahead._assess(frame, values)
         if len(names) > 1 and all(np.isnan(column).all() for column in values.x):
             actions = self._widened(actions, len(names))
         if actions.ndim == 1:
@@ -91,11 +96,22 @@ class Decider:
             added = {f"action_{part}": _arrow(actions[:, i]) for i, part in enumerate(parts)}
         return added | {"expected_loss": _arrow(expected)}
 
-    def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
-        if self.table_rule is None:
-            return self.inner.process_many(frame, **values.given, expected=True)
+    def copied(self) -> Self:
+        return type(self)(copy.deepcopy(self.inner))
+
+    def learn(self, frame: Frame, values: Values) -> None:
         self.inner.learn_many(frame, **values.given)
-        return self.table_rule.assess_many(frame, **values.given)
+
+    @property
+    def learners(self) -> list[Learner]:
+        """Those that decide rows."""
+        return [self.inner]
+
+    def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
+        return self.inner.process_many(frame, **values.given, expected=True)
+
+    def _assess(self, frame: Frame, values: Values) -> tuple[Array, Array]:
+        return self.inner.rule.assess_many(frame, **values.given)
 
     def _widened(self, actions: Array, dimension: int) -> Array:
         """Empty rows do not tell a learner its dimension, but the header must suit later rows."""
@@ -119,12 +135,25 @@ class ByKey(Decider):
     def counts(self) -> tuple[float, int]:
         return self.inner.n, self.inner.skipped
 
+    @property
+    def learners(self) -> list[Learner]:
+        return [self.inner[row["key"]] for row in self.inner.table() if not row["young"]]
+
+    def learn(self, frame: Frame, values: Values) -> None:
+        self.inner.learn_many(self._keys(values), frame, **values.given)
+
     def _process(self, frame: Frame, values: Values) -> tuple[Array, Array]:
+        return self.inner.process_many(self._keys(values), frame, **values.given, expected=True)
+
+    def _assess(self, frame: Frame, values: Values) -> tuple[Array, Array]:
+        return self.inner.predict_many(values.keys, frame, **values.given, expected=True)
+
+    def _keys(self, values: Values) -> Any:
         if not self._checked:
             if any(not isinstance(row["key"], str | None) for row in self.inner.table()):
                 raise ValueError("the state has keys that are not text, and a file's keys are text")
             self._checked = True
-        return self.inner.process_many(values.keys, frame, **values.given, expected=True)
+        return values.keys
 
 
 class Labelled(Decider):

@@ -1,6 +1,5 @@
 """`ebayes run`: read, decide, write, and keep the state in step with the output."""
 
-import copy
 import gc
 import sys
 import warnings
@@ -11,7 +10,7 @@ from itertools import chain
 
 import click
 
-from ..decision import BadRow, Rule
+from ..decision import BadRow
 from ..learner import ChangeWarning, MisfitWarning
 from ..state import Envelope, described
 from . import checkpoints, models, stopping, summary
@@ -74,8 +73,8 @@ class Run:
         elif state:
             self._resume()
         self.earlier = self.note.job.done.rows if self.note.job else 0
-        if roles.weight and not (source.live or self.model.role):
-            self.model.table_rule = self._table_rule()
+        if roles.weight and not (source.live or roles.label):
+            self.model.ahead = self._read_ahead()
             self.batches, self.first = source.batches(), source.empty()
 
     def go(self) -> int:
@@ -108,7 +107,7 @@ class Run:
         if not request.quiet:
             used = ", ".join(map(repr, self.columns.roles.columns))
             lines = [*self.source.notes, f"Decided {self.decided:,} rows of {name}, from {used}."]
-            if self.model.table_rule:
+            if self.model.ahead:
                 lines.append("They are a frequency table, so each was decided by the fit of all.")
             if self.earlier:
                 lines.append(f"Its first {self.earlier:,} rows were decided in an earlier run.")
@@ -134,19 +133,19 @@ class Run:
         if self.note.job.done is self.note.job.start and self.note.job.start.rows:
             self._save()  # so that a half-written output is known for this job's own
 
-    def _table_rule(self) -> Rule | None:
-        """Read ahead. The rows above one row of a frequency table are no sample to decide it by."""
-        ahead, old = models.Decider(copy.copy(self.model.learner)), self.earlier
-        learner, n = ahead.learner, ahead.learner.n
+    def _read_ahead(self) -> models.Decider | None:
+        """The rows above one row of a frequency table are no sample to decide it by."""
+        ahead, old = self.model.copied(), self.earlier
         with warnings.catch_warnings(action="ignore"), suppress(*UNREADABLE):  # `go` will tell
             for batch in filter(None, self.source.batches()):
                 batch, old = batch[old:], max(old - len(batch), 0)
                 if batch:
                     values = self.columns.read(batch)
-                    learner.learn_many(ahead.frame(values, self.note.roles.columns), **values.given)
-                    if not learner.holds_table:
+                    ahead.learn(ahead.frame(values, self.note.roles.columns), values)
+                    if not (ahead.learners and all(each.holds_table for each in ahead.learners)):
                         return None
-            return learner.rule if learner.n > n and learner.steps else None
+            grown = ahead.counts[0] > self.model.counts[0]
+            return ahead if grown and all(each.steps for each in ahead.learners) else None
         return None
 
     def _batches(self) -> Iterator[Batch | None]:

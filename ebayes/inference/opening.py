@@ -23,6 +23,7 @@ WILD = np.array(
     [[0, 0, 0.6], [0.01, 0, 1e-3], [0.1, 0, 0.01], [0.5, 0, 0.2], [1, 0, 0.2], [0, 0.5, 1e-4]]
 )
 LEAST_WILD = 0.2  # of the weight of a new θ: the rows flatter the covariances fitted to them
+TIED = 0.99  # of an atom's rows
 LEAST_BETWEEN = 1e-3  # a lower weight could move few rows, and would slow them all
 
 
@@ -43,7 +44,7 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     """From the rows behind Gₙ and the best fit, each judged as if it had been left out."""
     n, rows = float(rows.w.sum()), prior.cored(prior.family.scorable(rows))
     prior, best = prior.core, best.core
-    tails = Tails(prior, rows.typical_known() or 1.0, n)
+    tails = Tails(prior, rows.typical_known() or 1.0, n, resolution)
     log = log_likelihoods(prior, rows, resolution, whole=True)
     posterior = Posterior(log.copy(), prior.weights[:, None])
     claim = posterior.probabilities
@@ -51,7 +52,7 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     part = claim / (claim @ rows.w + TINY)[:, None]
     left = (1 - part * np.minimum(rows.w, 1)).clip(0)
     # A value that fills an atom says nothing of its tails, though the most peaked law would gain.
-    tied = (rows.w > 1) & ((claim * part).sum(axis=0) * rows.w > 0.5)
+    tied = (rows.w > 1) & ((claim * part).sum(axis=0) * rows.w > TIED) & (not prior.family.discrete)
     noisy = 1 - float(rows.w @ tied) / n
     # Fitted noise is judged by its tails. Gaps between atoms show only in all the rows together.
     if len(rows) > MOST_ROWS and prior.free_noise:
@@ -72,7 +73,9 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     scores = np.log(weights[:, None, None] * (novel - shown * old) + old) @ rows.w
     chances *= np.exp(scores - scores.max())
     chances /= chances.sum()
-    opening = Opening(n, tails.known, _brief(weights @ chances.sum(axis=1)))
+    # A share of every far row would go to a new θ, and the mean of such actions is infinite.
+    weight = TINY if tails.boundless else _brief(weights @ chances.sum(axis=1))
+    opening = Opening(n, tails.known, weight)
     first, *rest = (chances.sum(axis=0) @ table[:, :-1]).tolist()
     if prior.free_noise:
         wild = max(first, heavy) + LEAST_WILD * opening.novel, *rest

@@ -59,7 +59,7 @@ class RowPrior:
     def tails(self) -> Tails:
         assert self.opening is not None
         known = self.opening.known or self.prior.family.default_known or 1.0
-        return Tails(self.prior.core, known, self.opening.n)
+        return Tails(self.prior.core, known, self.opening.n, self.resolution)
 
     def ordinary(self, known: Any) -> Any:
         """A log density above which a row that has all its columns is no surprise."""

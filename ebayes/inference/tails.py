@@ -22,6 +22,7 @@ DEGREES, SCALES = (3.0, 1.0), (0.8, 0.6)
 APART = 4.0
 HALO = 1.4, 30.0  # times as wide as the atom inside it; past the second, that is a spike
 SHRUNK = 0.25  # of an amount's centre; below it, wild noise fades out
+SPIKE = 1e-3  # of the atoms' mean spread; a narrower one sits on a repeated value
 GAP = 0.5  # of the gap between atoms; normals that wide, set in a row, add up to a flat density
 FEW = 2.95  # rows; an atom with fewer may itself be noise
 UNTOLD = 24.0  # rows, on which noise cannot be told from θ; benchmarks/surprises.py fits it again
@@ -35,6 +36,7 @@ class Tails:
     prior: Prior
     known: float  # a typical se, exposure or trials
     n: float  # the rows behind the prior
+    resolution: float = 0.0
 
     @cached_property
     def counts(self) -> Array:
@@ -70,6 +72,16 @@ class Tails:
         height = np.log(shown + 1e-300) - np.log(width).sum(axis=-1)
         return height + _student(least.sum(axis=-1), self.prior.dimension, 1.0)
 
+    @property
+    def boundless(self) -> bool:
+        """Is the family's noise as heavy-tailed as a Cauchy? Then no row is a sign of a new θ."""
+        family = self.prior.family
+        if not family.located or family.multivariate:
+            return False
+        far = self._centres[0] + self._spreads[0] * np.array([1e4, 1e5])
+        nearer, further = family.log_kernel(self.prior.theta[0], Rows.of(far, self.known)).tolist()
+        return nearer - further < 2.5 * math.log(10) and further > -100
+
     def _cauchy(self, known: Any) -> tuple[Array, Array, Array, Array]:
         """Its middle and width, the chance that it shows, and the squares that noise alone has."""
         (middle, scale, noise), (growth, louder) = self._typical, self._growths(known)
@@ -81,7 +93,10 @@ class Tails:
     @cached_property
     def _typical(self) -> tuple[Array, Array, Array]:
         """By column: the atoms' median, the Cauchy's scale, and the noise."""
-        weights = self.prior.weights
+        weights = self.prior.weights[:, None] * np.ones(self.prior.dimension)
+        if self.prior.free_noise:  # however heavy, a spike says nothing of the scale of new rows
+            weights *= self._spreads >= SPIKE * (self.prior.weights @ self._spreads)
+            weights /= weights.sum(axis=0)
         middle, noise = (_quantile(v, weights, 0.5) for v in (self._centres, self._spreads))
         reach = _quantile(np.abs(self._centres - middle), weights, 0.95) / 2
         return middle, np.hypot(reach, noise * (APART if self.prior.free_noise else 1)), noise
@@ -124,6 +139,8 @@ class Tails:
         growth = self._growths(rows.known)[0]
         growth, seen = np.where(growth > 0, growth, 1), ~np.isnan(rows.columns)
         centres, spreads = (v[self.settled, None] * growth for v in (self._centres, self._spreads))
+        # A narrower t would give a count, or a rounded value, a probability above 1.
+        spreads = np.maximum(spreads, 1.2 * (self._grain + self.resolution / 2))
         squares, d = _squares(rows.columns, centres, spreads), seen.sum(axis=1)
         laws = zip(DEGREES, SCALES, strict=True)
         log = np.array([_student(squares / s**2, d, df) - d * math.log(s) for df, s in laws])
@@ -194,8 +211,8 @@ class Tails:
 
     @cached_property
     def _grain(self) -> Array:
-        """The least width: half a count, in the columns that grow with an exposure or trials."""
-        return 0.5 * (self._powers[0] > 0.5)
+        """The least width: half a count, in counts. A column that grows with an exposure is one."""
+        return 0.5 * ((self._powers[0] > 0.5) | self.prior.family.discrete)
 
     def _by_column(self, measure: Any, known: float) -> Array:
         return measure(self.prior.theta, known).reshape(len(self.prior), -1)
@@ -204,8 +221,8 @@ class Tails:
 def _quantile(values: Array, weights: Array, share: float) -> Array:
     """Of each column. The share is off by a little, so that equal weights leave no tie."""
     order = values.argsort(axis=0, kind="stable")
-    below = (weights[order].cumsum(axis=0) < share - 1e-4).sum(axis=0)
     columns = np.arange(values.shape[1])
+    below = (weights[order, columns].cumsum(axis=0) < share - 1e-4).sum(axis=0)
     return values[order[below, columns], columns]
 
 

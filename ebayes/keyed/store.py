@@ -232,8 +232,10 @@ class Store:
         for i in chosen[needy].tolist():
             own = members[int(group[i])]
             data = heads[group[i]].rows + rows[own[(own < i) & (rows.w[own] > 0)]].table().tobytes()
-            before = self.reader.unpacked(data) if data else None
-            answers.by_rule(index[[i]], first_rule(self.options, self.reader, before), rows[[i]])
+            own_rule = first_rule(self.options, self.reader, self.reader.unpacked(data) or None)
+            if not data and rows[[i]].missing[0] and self.shared.learner.steps:
+                own_rule = self.shared.learner.rule  # with nothing of its own, it is like any key
+            answers.by_rule(index[[i]], own_rule, rows[[i]])
 
     @contextmanager
     def _all_or_nothing(self, names: list[Hashable]) -> Iterator[None]:

@@ -97,6 +97,7 @@ class Cells:
                 table[COUNT, found] = beside[found]
                 table = table[:, table[COUNT] > 0]
         histogram = Histogram(table[LOW], table[HIGH], table[COUNT])
+        distinct = histogram._replace(mass=table[VALUES])
         if table.shape[1] > 2 * size or (table[VALUES] > 1).any():
             table = _coarsened(table, size, np.zeros(table.shape[1], bool))
         points, wide = _opened(table), table[LOW] < table[HIGH]
@@ -109,6 +110,7 @@ class Cells:
             histogram,
             self.unsure,
             blur=np.concatenate([blur[~wide], blur[wide], blur[wide]]) if wide.any() else None,
+            distinct=distinct,
         )
 
     def _still(self, x: Array) -> float:

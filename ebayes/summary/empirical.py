@@ -46,6 +46,7 @@ class Empirical:
     noise: Array | None = None  # the variance that thinning has added to each weight
     correction: Correction | None = None
     proven: Proven | None = None
+    distinct: Histogram | None = None  # like `histogram`, but each value counts about once
 
     def plus(self, more: Rows) -> Empirical:
         """With further rows, which neither cells nor thinning have blurred."""

@@ -26,7 +26,11 @@ POINTS = 2000  # that are clustered: ten for each of the most atoms allowed
 def groups(search: Search, order: int, most: int) -> Fits | None:
     """Fits with an atom for each group, if the rows show several times `order` of them."""
     data, problem = search.data, search.problem
-    if (cells := data.empirical.histogram) is not None:  # finer than the points that are fitted
+    # Copies of one value are no group, unless rounding has made them.
+    cells = (
+        data.empirical.histogram if np.any(data.empirical.resolution) else data.empirical.distinct
+    )
+    if cells is not None:  # finer than the points that are fitted
         problem = replace(problem, rows=data.family.scorable(data.summary.points()), resolution=0.0)
     rows = problem.rows
     if len(rows) < 4 * order * LEAST_ROWS:

@@ -25,6 +25,7 @@ HEAD_START = 4.0  # log odds on the hump beforehand: most short tables have a sm
 HALF_ROWS = 250.0  # at which it has half of the average at most: rows do not mend a wrong shape
 MOST_ROWS = 4 * HALF_ROWS  # on more, the continuum does as well
 REACH = 10.0  # of the grid, in the rows' extent
+BEYOND = 1.5  # in log rate or log odds: how far above the highest row the grid may go
 STRIDE = 0.35  # of the grid, as a share of the way from its middle
 MOST_ATOMS = 96
 LEAST_WEIGHT = 1e-5
@@ -136,6 +137,7 @@ def _grid(
     if scale.unit < np.inf:  # θ must stay inside its bounds
         highest = float(scale.of(np.array(min(problem.family.bounds[0][1] - 1e-12, 1 / TINY))))
         inside = (np.abs(t - middle) < 30) & (t < highest)
+        inside &= t < max(ends[1], middle) + BEYOND  # or a few such rates would double a forecast
         u, t = u[inside], t[inside]
     if len(t) < 2:
         return t

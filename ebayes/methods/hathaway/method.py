@@ -25,6 +25,7 @@ PSEUDO_COUNT = 1.0  # rows added to each atom, which draws the weights together
 GREAT_COST = 10.0
 A_ROW = 0.02  # more for each row: what moving a normal by a fifth of its sd costs
 OPEN_STAGE = 8  # before it there are so few rows that the penalty would let each have an atom
+MORE = 2  # atoms that a step may add to a fit that groups have taken past its stage
 FEW_GROUPS = 4  # that a first search is sure to reach by splits
 SETTLED = 5000  # rows; past this, an average with no further atoms is no better than the best
 
@@ -80,6 +81,7 @@ class Hathaway(Method):
             data = replace(data, start=(self.start, self.start_rows))
         family, rows = data.family, data.chart.rows
         most = min(self.max_order, family.max_order(rows), len(rows), self.room(data) + more)
+        most = max(min(most, MAX_ORDER - len(data.empirical.spikes)), 1)
         if self.min_weight:
             most = min(most, int(1 / self.min_weight))
         problem = replace(data.problem, pseudo_count=PSEUDO_COUNT, min_weight=self.min_weight)
@@ -119,9 +121,8 @@ class Hathaway(Method):
         if not data.family.scaled:  # no atom can widen to hide a group, or narrow to invent one
             return self.search(data, MAX_ORDER * (data.stage.j >= OPEN_STAGE))
         last = int(data.fits.order[0]) if data.fits else 0
-        shown = max(last, 0 if data.valleys is None else len(data.valleys))
-        full = shown >= self.room(data) - 1
-        search = self.search(data, shown * (shown >= self.room(data)))
+        full = last >= self.room(data) - 1
+        search = self.search(data, (last - self.room(data) + MORE) * (last > self.room(data)))
         if not seeks_groups(search.data, data.fits):
             return search
         found = groups(search, 1 if full else last or FEW_GROUPS, self.max_order)
