@@ -143,7 +143,7 @@ def first():
 def tune():
     """Each tuned number, halved and doubled: the first rows' loss, and its forecast's error."""
     seeds = range(100, 124)
-    tried = [(tails, "UNTOLD"), (opening, "LEAST_NOVEL"), (opening, "OPEN")]
+    tried = [(tails, "UNTOLD"), (tails, "MOST_DOUBT"), (opening, "LEAST_NOVEL"), (opening, "OPEN")]
     for (module, name), factor in [(tried[0], 1), *product(tried, (0.5, 2))]:
         setattr(module, name, (value := getattr(module, name)) * factor)
         _, expected, paid = map(np.array, zip(*first_rows(seeds), strict=True))

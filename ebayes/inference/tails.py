@@ -26,6 +26,7 @@ SPIKE = 1e-3  # of the atoms' mean spread; a narrower one sits on a repeated val
 GAP = 0.5  # of the gap between atoms; normals that wide, set in a row, add up to a flat density
 FEW = 2.95  # rows; an atom with fewer may itself be noise
 UNTOLD = 24.0  # rows, on which noise cannot be told from θ; benchmarks/surprises.py fits it again
+MOST_DOUBT = 1.0  # of an atom's variance; fitted in the same way
 FARTHEST = 1e150  # scales; its square is finite
 
 
@@ -50,7 +51,8 @@ class Tails:
     @cached_property
     def worth(self) -> Array:
         """The counts, less for the doubt that few rows leave about what is noise and what is θ."""
-        doubt = min((UNTOLD / self.n) ** 2, 0.5) / self.prior.dimension**2 * self.prior.free_noise
+        doubt = min((UNTOLD / self.n) ** 2, MOST_DOUBT) / self.prior.dimension**2
+        doubt *= self.prior.free_noise
         return self.counts if not doubt else 1 / (1 / self.counts + doubt)
 
     # A new θ, from a Cauchy at the atoms' median
