@@ -50,7 +50,7 @@ def groups(search: Search, order: int, most: int) -> Fits | None:
     # Groups that differ in one column alone are far closer in it than the noise of the others.
     d = z.shape[1]
     views = [slice(None), *(slice(i, i + 1) for i in range(d * (d > 1)))]
-    view = next((v for v in views if _clumped(z[:, v], grain[v].sum(), largest)), None)
+    view = next((v for v in views if _clumped(_seen(z, v), grain[v].sum(), largest)), None)
     most = min(most, int(1 / max(problem.min_weight, 1 / most))) - problem.fixed
     if view is None or most <= order:
         return None
@@ -75,8 +75,15 @@ def _evenly(cells: Histogram) -> Array:
     return cells.high[i] - (cells.high - cells.low)[i] * (ends[i] - levels) / cells.mass[i]
 
 
+def _seen(z: Array, view: slice) -> Array:
+    """Rows that share their value in one column, as a town's share its tax, count there once."""
+    return z if view == slice(None) else np.unique(z[:, view])[:, None]
+
+
 def _clumped(z: Array, grain: float, largest: int) -> bool:
     """Do most rows have near neighbours, and then few more in a ball of four times the size?"""
+    if (largest := min(largest, (len(z) - 1) // 2)) < LEAST_ROWS:
+        return False
     probes = z[(midpoints(PROBES) * len(z)).astype(int)]
     squares = np.vecdot(z, z) - 2 * probes @ z.T + np.vecdot(probes, probes)[:, None]
     squares = np.sort(squares, axis=1) + (grain + 1e-14 * z.shape[1])
