@@ -1,6 +1,6 @@
 """What the learner costs: pauses, growth with n, d and order, and each public entry.
 
-python benchmarks/costs.py [latency|growth|entries|soak ...]
+python benchmarks/costs.py [latency|growth|entries|surprises|soak ...]
 """
 
 import subprocess
@@ -95,6 +95,20 @@ def entries():
             )
 
 
+def surprises():
+    """Deciding rows, in µs each: ordinary ones, and far ones."""
+    x = LINE.sample(20_000, 0)
+    for name, loss in (("SquaredError", None), ("Threshold", eb.losses.Threshold(2))):
+        learner = eb.Learner(loss=loss)
+        learner.learn_many(x)
+        for kind, rows in (("ordinary", x), ("far", x + 1000)):
+            one = seconds(list, map(learner.predict_one, rows[:2000].tolist())) / 2000
+            many = seconds(learner.predict_many, rows) / len(rows)
+            print(
+                f"{name:14}{kind:10}predict_one {one * 1e6:7.1f}   predict_many {many * 1e6:7.2f}"
+            )
+
+
 def soak():
     import resource
 
@@ -114,5 +128,5 @@ def soak():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or ["latency", "growth", "entries"]:
+    for name in sys.argv[1:] or ["latency", "growth", "entries", "surprises"]:
         globals()[name]()

@@ -74,7 +74,8 @@ class Penalty:
         weight = np.log(self.n / self.noise / WEIGHT_ROWS / np.sqrt(size + 1))
         price = (PLACE + PLACE_IN_COLUMNS * (1 - 1 / d)) * place + WEIGHT * weight
         price += A_COLUMN * (d - 1) + VECTOR * (d > 1)
-        price = np.maximum(price, LEAST_A_COLUMN * (d - FEW_COLUMNS))
+        if d >= FEW_COLUMNS:
+            price = np.maximum(price, LEAST_A_COLUMN * (d - FEW_COLUMNS))
         if fits.theta.shape[2] > d:
             # What all the atoms share costs every candidate the same, so only the rest is priced.
             constraint = Constraint(fits.c, fits.shrink / self.noise)
