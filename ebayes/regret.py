@@ -119,15 +119,26 @@ class Regret:
 
     @property
     def cumulative(self) -> float:
-        return self.history[-1].cumulative
+        return sum(rows * float(regrets.mean()) for rows, regrets, _ in self._judged if rows)
 
     @cached_property
     def history(self) -> tuple[Period, ...]:
         """Every rule so far, judged by what is now known of the G that its rows came from."""
-        rules = self._rules
-        ends, periods, total = [*(n for _, n, _ in rules[1:]), self._n], [], 0.0
+        periods, total = [], 0.0
+        for (j, start, rule), (rows, regrets, now) in zip(self._rules, self._judged, strict=True):
+            mean = float(regrets.mean())
+            total += rows * mean if rows else 0.0
+            upper = self._upper(regrets, rule if now else None)
+            periods.append(Period(j, start, rows, mean, upper, total))
+        return tuple(periods)
+
+    @cached_property
+    def _judged(self) -> list[tuple[float, Array, bool]]:
+        """For each rule: its rows, its regrets under the draws, and whether its G still holds."""
+        rules, judged = self._rules, []
+        ends = [*(n for _, n, _ in rules[1:]), self._n]
         edges = np.array([-np.inf, *(segment.end for segment in self._segments), np.inf])
-        for i, ((j, start, rule), end) in enumerate(zip(rules, ends, strict=True)):
+        for i, ((_, start, rule), end) in enumerate(zip(rules, ends, strict=True)):
             # The rows that the rule decided in each segment; if it has had none, the next row.
             shares = np.diff(edges.clip(start, end if end > start else start + 1))
             regrets: Array = np.zeros(1)
@@ -136,11 +147,8 @@ class Regret:
                 latest = segment == len(self._segments) and i == len(rules) - 1
                 part = self._current if latest else self._under(rule, segment, draws)
                 regrets = regrets + part * shares[segment] / shares.sum()
-            rows, mean = end - start, float(regrets.mean())
-            total += rows * mean if rows else 0.0
-            upper = self._upper(regrets, rule if shares[-1] == shares.sum() else None)
-            periods.append(Period(j, start, rows, mean, upper, total))
-        return tuple(periods)
+            judged.append((end - start, regrets, shares[-1] == shares.sum()))
+        return judged
 
     def __repr__(self) -> str:
         bound = f" (90% bound {self.upper:.3g})" if self.source == "estimated" else ""
@@ -193,7 +201,9 @@ class Regret:
             return risks.regrets(rule, draws)
         # Deciding each row alone is slow, and it lasts only a few rows.
         points = 128 if self.source == "exact" or len(priors) == 1 else 16
-        return Risks(priors[:8], rule.loss, self._levels, points).regrets(rule)
+        return Risks(priors[: min(rule.loss.together, 8)], rule.loss, self._levels, points).regrets(
+            rule
+        )
 
 
 def _translated(codes: Array, source: Prior | None, prior: Prior) -> Array:

@@ -84,7 +84,7 @@ class Targeted(Loss):
 
     target: str | Callable[[Any], Any] | None = None
 
-    together: ClassVar = 64
+    together: ClassVar = 32  # the work a row grows with it
     points: ClassVar = 21  # they cost no calls, and quantiles and tails need them
     vectors: ClassVar[bool] = False  # may the target be one?
 

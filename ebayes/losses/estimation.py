@@ -14,6 +14,7 @@ from .base import Policy, Targeted
 class SquaredError(Targeted):
     """‖action − target‖². The action is the posterior mean."""
 
+    together: ClassVar = 64
     points: ClassVar = 5  # only a mean and a variance are asked of them
     vectors: ClassVar = True
 
