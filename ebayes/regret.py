@@ -17,6 +17,7 @@ from .prior import Prior
 
 DRAWS, WORST = 60, 4
 EXACT_POINTS = 16_384  # an atom
+TOO_RARE = 1e-4  # of a row, to count in an estimate: the regret is that of a row or more
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
 
 
@@ -64,7 +65,7 @@ class Risks:
 
     def __init__(self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int) -> None:
         rng = np.random.default_rng(0)
-        self.priors = priors
+        self.priors, self.rare = priors, TOO_RARE * (points < EXACT_POINTS)
         self.each = [_quadrature(prior, levels, points, rng) for prior in priors]
         self.rows = Rows.join(self.each)
         self.policies = [loss.bind(prior) for prior in priors]
@@ -80,7 +81,7 @@ class Risks:
 
     def regrets(self, rule: Rule, most: int | None = None) -> Array:
         *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
-        codes, regrets = np.split(rule.sketched(self.rows[:last]), ends), []
+        codes, regrets = np.split(rule.sketched(self.rows[:last], self.rare), ends), []
         naming = isinstance(rule.loss, ZeroOne)
         for i, prior in enumerate(self.priors[:most]):
             actions = _translated(codes[i], rule.prior, prior) if naming else codes[i]

@@ -20,7 +20,6 @@ from .reader import Quick, Reader
 
 type Belief = tuple[Array, Array | None]  # over the atoms (k, m), and that θ is none of them (m,)
 type Part = tuple[slice | Array, Policy, Array]
-TOO_RARE = 1e-4  # of a row among all those learnt; the regret is that of a row or more
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,16 +162,16 @@ class Rule:
             codes = policy.choose(np.empty((len(self._places.atoms), 0)))
         return policy, codes, expected
 
-    def sketched(self, rows: Rows) -> Array:
+    def sketched(self, rows: Rows, rare: float) -> Array:
         """The codes on a grid of rows, whose weights are their chances.
 
-        Surprises are slow, so a row keeps to the atoms if it is too rare to count, or if the loss
-        would have to be called for its own θ.
+        Surprises are slow, so a row keeps to the atoms if no more than `rare` of its like are
+        expected among the rows learnt, or if the loss would have to be called for its own θ.
         """
         posterior, novel = self.believed(rows)
         if novel is not None and self.prior is not None and self.opening is not None:
             quick = isinstance(self.loss, Targeted) and self.loss.target is None
-            novel = novel * (quick & (rows.w * self.opening.n > TOO_RARE))
+            novel = novel * (quick & (rows.w * self.opening.n > rare))
         return self.decided(rows, belief=(posterior, novel))[1]
 
     def needs_scale(self, expected: bool) -> bool:
