@@ -162,7 +162,7 @@ class Rule:
             codes = policy.choose(np.empty((len(self._places.atoms), 0)))
         return policy, codes, expected
 
-    def sketched(self, rows: Rows, rare: float) -> Array:
+    def sketched(self, rows: Rows, rare: float = 0.0) -> Array:
         """The codes on a grid of rows, whose weights are their chances.
 
         Surprises are slow, so a row keeps to the atoms if no more than `rare` of its like are
