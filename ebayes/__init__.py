@@ -1,6 +1,7 @@
 """An online empirical Bayes learner: rows in, Bayes actions out, regret tracked."""
 
-from . import drift, families, losses, methods
+from . import dependence, drift, families, losses, methods
+from .chain import Chain
 from .decision import Rule
 from .drift import Change
 from .learner import ChangeWarning, Learner, MisfitWarning
@@ -20,6 +21,7 @@ lazy from .estimators import (
 lazy from .keyed import Keyed
 
 __all__ = [
+    "Chain",
     "Change",
     "ChangeWarning",
     "Fit",
@@ -31,6 +33,7 @@ __all__ = [
     "Schedule",
     "StateError",
     "Step",
+    "dependence",
     "drift",
     "families",
     "fit",

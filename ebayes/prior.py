@@ -110,8 +110,12 @@ class Prior:
 
     def sample(self, n: int, seed: Any = None, known: Array | float | None = None) -> Array:
         """Draw n rows from the mixture; `known` is their se, exposure or trials."""
-        rng, family = np.random.default_rng(seed), self.family
-        source = rng.choice(len(self), n, p=self.weights)
+        rng = np.random.default_rng(seed)
+        return self.drawn(rng.choice(len(self), n, p=self.weights), rng, known)
+
+    def drawn(self, source: Array, rng: np.random.Generator, known: Array | float | None) -> Array:
+        """A row from each of the atoms in these places."""
+        n, family = len(source), self.family
         u = rng.random((n, self.dimension) if family.multivariate else n).clip(1e-300)
         given = known_or_default(family, known)
         rows, x = Rows.of(u, np.broadcast_to(np.asarray(given, float), n)), np.empty(u.shape)

@@ -27,6 +27,7 @@ class Rows:
     w: Array
     known: Array | float = 1.0  # the se, exposure or trials
     importance: Array | None = None  # a weight that is no frequency; `w` then counts the row once
+    ahead: Array | None = None  # what the rows before it say of each, under a dependence
 
     @classmethod
     def of(cls, x: Array, known: Array | float = 1.0) -> Self:

@@ -40,7 +40,7 @@ def compiled(
 
     if weights is None:
         return _remembering(general) if row_prior.resolution else general
-    family, floor = prior.family, _floor(row_prior)
+    family, floor = prior.family, floor_of(row_prior)
     act = _by_odds(prior, weights, floor, policy.choose_one, general)
     means = policy.values if isinstance(policy, PosteriorMean) else np.empty(())
     if family.multivariate:
@@ -54,7 +54,7 @@ def compiled(
     return _cutting(prior, cuts, act) if isinstance(policy, Table) else act
 
 
-def _floor(row_prior: RowPrior) -> Floor:
+def floor_of(row_prior: RowPrior) -> Floor:
     """For a row: the log of Σ weight × exp(kernel) above which it is no surprise."""
     prior = row_prior.prior
     if row_prior.opening is None:
@@ -83,7 +83,7 @@ def _relative(row_prior: RowPrior) -> tuple[Act, float] | None:
     if not (family := prior.family.ability(Extensible)):
         return None
     score, x = family.relative_scorer(prior.theta), family.centre(prior.theta[0], 1.0)
-    floor, offset = _floor(row_prior), family.scorer(prior.theta)(x, 1.0)[0] - score(x, 1.0)[0]
+    floor, offset = floor_of(row_prior), family.scorer(prior.theta)(x, 1.0)[0] - score(x, 1.0)[0]
     least = max(exp(min((usual := floor(x, 1.0)) - offset, 1.0)), 1e-150)
     if prior.idle is None or row_prior.opening is None:
         return score, least
@@ -157,7 +157,7 @@ def one_posterior(row_prior: RowPrior, known: float) -> Callable[[Array], Array]
         return lambda x: general(x, known)
     scorer = _relative(row_prior)
     otherwise = (
-        general if scorer else _by_odds(prior, weights, _floor(row_prior), _normalised, general)
+        general if scorer else _by_odds(prior, weights, floor_of(row_prior), _normalised, general)
     )
 
     def posterior(x: Array) -> Array:

@@ -1,14 +1,14 @@
 """Where θ may lie: points round each atom, and round the estimate that a row gives by itself."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..data import MAX_MAGNITUDE, TINY, Array, Rows
 from ..families import Family
-from ..inference import Opening
+from ..inference import Opening, scores
 from ..inference.likelihood import SHARP
 from ..losses import Loss, Policy
 from ..prior import Prior
@@ -86,19 +86,6 @@ class Places:
     @property
     def _known(self) -> float:
         return (self.opening and self.opening.known) or self.atoms.family.default_known or 1.0
-
-
-@cache
-def scores(points: int, dimension: int) -> tuple[Array, Array]:
-    """Evenly spaced normal scores (P, d) of variance 1, and their weights (P,)."""
-    if points == 1:
-        return np.zeros((1, dimension)), np.ones(1)
-    z = np.linspace(-1, 1, points) * 0.85 * points**0.5
-    weights = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
-    # Each pair of points has signs of its own, so that the columns do not all err together.
-    signs = np.random.default_rng(0).choice([-1, 1], (points // 2 + 1, dimension))
-    signs = np.vstack([signs, signs[-2::-1]])
-    return z[:, None] / np.sqrt(weights @ z**2) * signs * signs[:, :1], weights
 
 
 def copies(prior: Prior, counts: Array, known: float, points: int) -> tuple[Prior, Array]:

@@ -1,19 +1,20 @@
 """The Bayes rule against one prior."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..data import BLOCK, MAX_MAGNITUDE, Array, Rows
+from ..dependence import Dependence, Level
 from ..families import Normal
 from ..inference import Opening, RowPrior
 from ..losses import Loss, Policy, SquaredError
 from ..losses.base import Targeted
-from ..losses.finite import Table
 from ..prior import Prior
+from .following import ActAfter, following, foreseeing
 from .one_row import Act, Cuts, compiled, cut_points, one_posterior
 from .places import Places, own
 from .reader import Quick, Reader
@@ -39,6 +40,8 @@ class Rule:
     reader: Reader = field(default=Reader(), repr=False)
     resolution: float = 0.0  # if set, each row stands for an interval this wide
     opening: Opening | None = field(default=None, repr=False)  # None takes the prior as exact
+    dependence: Dependence | None = field(default=None, repr=False)
+    ahead: Any = field(default=None, repr=False)  # what the rows so far say of the next
 
     def __post_init__(self) -> None:
         if self.prior is not None:
@@ -46,16 +49,26 @@ class Rule:
             object.__setattr__(self, "reader", reader)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rule, (self.prior, self.loss, self.reader, self.resolution, self.opening)
+        return Rule, tuple(getattr(self, each.name) for each in fields(self))
+
+    def at(self, ahead: Any) -> Rule:
+        """After other rows. It shares all that has been worked out."""
+        moved = object.__new__(Rule)
+        shared = {"ahead": ahead, "act": partial(self.act_after, ahead), "_base": self._base}
+        vars(moved).update(vars(self), **shared)
+        vars(moved).pop("posterior_one", None)
+        return moved
 
     # For users
 
     def predict_one(
         self, x: Any, *, se: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
-        row = self.quick(x, se, exposure, trials)
+        row = self._base.quick(x, se, exposure, trials)
         if row is not None:
             return self.answer(x, self.act(*row))
+        if x is se is exposure is trials is None and self.prior is not None:
+            return self.answer(x, self._base.unseen(self.ahead))
         reader, rows = self.reader.one(x, se=se, exposure=exposure, trials=trials)
         rule = self.seen_by(reader)
         return rule.answer(x, rule.actions(rows).tolist()[0])
@@ -83,7 +96,7 @@ class Rule:
         reader, rows = self.reader.one(x, **known)
         *_, (_, policy, posterior) = self.seen_by(reader).parts(rows)
         if actions is None:
-            if not isinstance(policy, Table):
+            if policy.actions is None:
                 raise ValueError("this loss has no list of actions: give actions=[...]")
             actions = policy.actions
         plain = [self._unnamed(action) for action in actions]
@@ -113,7 +126,8 @@ class Rule:
     def believed(self, rows: Rows) -> Belief:
         if self.prior is None:
             return np.ones((1, len(rows))), (~rows.missing).astype(float)
-        posterior = self.row_prior.posterior(rows)
+        levelled = isinstance(self.dependence, Level)  # the atoms are those of all the rows
+        posterior = self.row_prior.posterior(replace(rows, ahead=None) if levelled else self._placed(rows))
         novel = posterior.novel if self.loss.points > 1 else None
         if self.loss.averaged and self.prior.family.noiseless and not np.all(rows.known):
             novel = np.where((rows.known == 0) & ~rows.missing, 1.0, 0 if novel is None else novel)
@@ -121,6 +135,11 @@ class Rule:
 
     def parts(self, rows: Rows, belief: Belief | None = None) -> Iterator[Part]:
         """The rows in groups, each with its policy and its posterior. A later group overrules."""
+        if isinstance(level := self.dependence, Level) and self.loss.points > 1:
+            rows, size = self._placed(rows), BLOCK // (4 * rows.columns.shape[1]) + 1
+            for block in (slice(start, start + size) for start in range(0, len(rows), size)):
+                yield block, level.policy(self.loss, part := rows[block]), np.ones((1, len(part)))
+            return
         for start in range(0, len(rows), BLOCK):
             block = slice(start, start + BLOCK)
             part = rows[block]
@@ -203,7 +222,36 @@ class Rule:
     @cached_property
     def act(self) -> Act:
         """The action for one row that `quick` has passed."""
+        if self.dependence is not None:
+            return partial(self.act_after, self.ahead)
         return compiled(self.row_prior, self.policy, lambda: self.cuts, self.actions)
+
+    @cached_property
+    def act_after(self) -> ActAfter:
+        """The same under a dependence, given what is known of the row from those before."""
+        assert self.dependence is not None
+        return following(self.dependence, self.row_prior, self.loss, self.policy, self._one)
+
+    @cached_property
+    def unseen(self) -> Callable[[Any], Any]:
+        """The action for a row that has not been seen, given the same."""
+        rows = self.reader.one(None)[1]
+
+        def general(ahead: Any) -> Any:
+            return self._one(ahead, rows.x[0], rows.each_known[0])
+
+        return foreseeing(self.dependence, self.loss, self.policy, general)
+
+    def _one(self, ahead: Any, x: Any, known: float) -> Any:
+        rows = self._placed(Rows.of(np.array([x]), known), ahead)
+        return self.actions(rows).tolist()[0]
+
+    def _placed(self, rows: Rows, ahead: Any = None) -> Rows:
+        """Each as the next row, unless they have been followed in order."""
+        if self.dependence is None or rows.ahead is not None:
+            return rows
+        ahead = self.dependence.stacked([self.ahead if ahead is None else ahead])
+        return replace(rows, ahead=np.broadcast_to(ahead, (len(rows), *ahead.shape[1:])))
 
     @cached_property
     def cuts(self) -> Cuts:
@@ -212,6 +260,8 @@ class Rule:
     @cached_property
     def posterior_one(self) -> Callable[[Array], Array]:
         """For a checked row, as an array of its columns."""
+        if self.dependence is not None:
+            return lambda x: self.posterior(self.reader.one(x)[1])[:, 0]
         return one_posterior(self.row_prior, self._known) if self.prior else lambda x: np.ones(1)
 
     def answer(self, x: Any, action: Any) -> Any:
@@ -221,6 +271,11 @@ class Rule:
         if (type(x) is dict or isinstance(x, Mapping)) and (names := self._names):
             return dict(zip(names, action))  # noqa: B905
         return np.array(action)
+
+    @cached_property
+    def _base(self) -> Rule:
+        """The rule that this one is a later snapshot of, which keeps what is worked out."""
+        return self
 
     @cached_property
     def _names(self) -> Sequence[Any]:

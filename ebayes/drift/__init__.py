@@ -1,5 +1,6 @@
 """Noticing that the stream has changed, by comparing recent rows with like earlier ones."""
 
+from .columns import moved
 from .detector import DEFAULT, Change, TwoSample
 from .monitor import Monitor
 

@@ -1,6 +1,7 @@
 """The default detector's setting, and what an alarm leaves."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ RUN_SHARE = 0.01  # of each look's budget; the looks' own shares leave more than
 class Change(NamedTuple):
     n: float  # the count at the alarm
     start: float  # the count after which the rows are thought to differ
+    columns: tuple[Hashable, ...] = ()  # that moved: by name, or else by place
 
 
 class TwoSample(Settings):

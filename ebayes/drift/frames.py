@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
+from ..families import MultivariateNormal, NormalMeans
 from ..inference import log_joint
 from ..prior import Prior
 from .bets import GRID, Design, bets, standard_bets
@@ -166,12 +168,21 @@ class SpaceFrame(Frame):
         return np.stack([weights.cumsum()[atom] - weights[atom] * within, special.ndtr(z[:, -1])])
 
 
+@cache
+def standard(shape: tuple[int, ...]) -> Prior:
+    """The law of rows of normal scores. Only each column's own is known."""
+    if not shape:
+        return Prior(NormalMeans(), 1, mean=0)
+    return Prior(MultivariateNormal(), 1, mean=np.zeros(shape), cov=np.eye(*shape))
+
+
 def laid_out(prior: Prior, rows: Rows) -> Frame:
     """From the best fit so far and the latest rows."""
+    scores = prior is standard(rows.x.shape[1:])
     prior = prior.only(np.sort(np.argsort(-prior.weights, kind="stable")[:MOST_ATOMS]))
     known = replace(rows, known=rows.each_known).typical_known()
     present, edges = _present(rows), np.empty(0)
-    if prior.family.multivariate:
+    if prior.family.multivariate and not scores:
         x = np.where(present > 0.5, rows.x, np.nan)
         surprise = np.nan_to_num(_likeliest(prior, replace(rows, x=x, known=known))[1])
         surprise = surprise.clip(-1e100, 1e100) + np.random.default_rng(0).random(len(x))

@@ -32,6 +32,14 @@ class Vectors(Family):
         function of θ and x). The first are the columns themselves, each in any unit.
         """
 
+    def margins(self, theta: Array, rows: Rows, u: Array) -> Array:
+        """(k, m, d): each column's cdf. A count's is the share `u` (m, d) of the way up its step."""
+        d = rows.x.shape[1]
+        # Rows of 0 and 1 come first, so that no column is constant and left out.
+        x = np.vstack([np.zeros(d), np.ones(d), rows.x])
+        views = self.views(Rows.of(x, rows.typical_known()))[:d]
+        return np.stack([cdf(theta, values[2:]) for values, _, cdf in views], axis=-1)
+
     def view_count(self, dimension: int) -> int:
         return 2 * dimension - 1
 

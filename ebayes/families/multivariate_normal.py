@@ -105,6 +105,9 @@ class MultivariateNormal(Extensible):
             values[(directions != 0) @ missing.T] = np.nan
         return [(t, np.abs(v), partial(cdf, v)) for t, v in zip(values, directions, strict=True)]
 
+    def margins(self, theta: Array, rows: Rows, u: Array) -> Array:
+        return special.ndtr((rows.x - split(theta)[0][:, None]) / self.spread(theta, 1.0)[:, None])
+
     def atom(self, theta: Array) -> Atom:
         mean, cov = split(theta)
         return Atom(mean=mean, cov=cov)

@@ -1,6 +1,6 @@
 """EM on many mixtures at once. They are stacked in one array, padded with atoms of weight 0."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +9,8 @@ import numpy as np
 from ..data import TINY, Array, Rows
 from ..families import Constraint, Family, Vectors, searched
 from ..inference import Posterior, log_interval
+from ..inference.filtering import Smoothed
+from .transitions import Turns, transitions
 
 # Gauss–Legendre points across a rounding interval.
 OFFSETS, SHARES = np.array([-1, 0, 1]) * np.sqrt(0.15), np.array([5, 8, 5]) / 18
@@ -30,6 +32,7 @@ class Problem:
     correction: tuple[Array, Array] | None = None  # added to each fit's counts and sums
     pins: Array | None = None  # (fixed, p): the first atoms' known parameters; NaN where free
     steps: Array | None = None  # what each of several columns is rounded to; 0 if it is not
+    turns: Turns | None = None  # if given, the rows are in order, and θ follows a Markov chain
 
     @cached_property
     def nodes(self) -> Rows:
@@ -101,6 +104,7 @@ class Fits:
     theta: Array  # (S, k, p)
     c: Array  # (S,)
     shrink: Array  # (S,)
+    transition: Array | None = None  # (S, states, states) of a chain; the atoms are its last states
 
     @classmethod
     def of(cls, weights: Array, theta: Array, c: float = 1.0, shrink: float = 0.0) -> Fits:
@@ -115,7 +119,7 @@ class Fits:
         return len(self.weights)
 
     def __getitem__(self, index: Array | Sequence[int]) -> Fits:
-        return Fits(self.weights[index], self.theta[index], self.c[index], self.shrink[index])
+        return Fits(*(None if part is None else part[index] for part in vars(self).values()))
 
     def member(self, s: int) -> Member:
         """The weights and atoms of one fit."""
@@ -136,7 +140,17 @@ class Fits:
         order = np.argsort(weights == 0, axis=1, kind="stable")
         index = np.arange(size)[:, None], order[:, : (weights > 0).sum(axis=1).max()]
         c, shrink = (np.concatenate([getattr(p, name) for p in parts]) for name in ("c", "shrink"))
-        return cls(weights[index], theta[index], c, shrink)
+        if parts[0].transition is None:
+            return cls(weights[index], theta[index], c, shrink)
+        spikes = parts[0].transition.shape[1] - parts[0].weights.shape[1]
+        transition, start = np.zeros((size, spikes + k, spikes + k)), 0
+        for part in parts:
+            assert part.transition is not None
+            width = part.transition.shape[1]
+            transition[start : (start := start + len(part)), :width, :width] = part.transition
+        states = np.hstack([np.tile(np.arange(spikes), (size, 1)), spikes + index[1]])
+        transition = transition[index[0][..., None], states[..., None], states[:, None]]
+        return cls(weights[index], theta[index], c, shrink, transition)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,21 +161,25 @@ class EStep:
     resp: Array  # (S, k, nodes): posterior probability × weight
     log_mix: Array  # (S, rows): the log mixture density, less the family's base
     value: Array  # (S,): the log-likelihood, plus what shrinkage adds
+    moves: Array | None = None  # (S, states, states): a chain's expected transitions
 
     def __getitem__(self, index: Array | Sequence[int]) -> EStep:
-        return EStep(self.fits[index], self.resp[index], self.log_mix[index], self.value[index])
+        return EStep(*(None if part is None else part[index] for part in vars(self).values()))
 
     def trimmed(self) -> EStep:
         """Without the last columns of padding."""
         fits, k = self.fits, np.flatnonzero(self.fits.weights.any(axis=0))[-1] + 1
-        fits = Fits(fits.weights[:, :k].copy(), fits.theta[:, :k].copy(), fits.c, fits.shrink)
-        return EStep(fits, self.resp[:, :k], self.log_mix, self.value)
+        kept = slice(k - fits.weights.shape[1] or None)
+        transition, moves = (v if v is None else v[:, kept, kept] for v in (fits.transition, self.moves))
+        weights, theta = fits.weights[:, kept].copy(), fits.theta[:, kept].copy()
+        fits = Fits(weights, theta, fits.c, fits.shrink, transition)
+        return EStep(fits, self.resp[:, kept], self.log_mix, self.value, moves)
 
 
 def expect(problem: Problem, fits: Fits, w: Array | None = None) -> EStep:
     """The E-step. `w` (S, rows) gives each fit row weights of its own."""
-    resp, posterior = _responsibilities(problem, fits, w)
-    log_mix = posterior.log_marginal
+    resp, moves, densities = _responsibilities(problem, fits, w)
+    log_mix = densities()
     value = np.vecdot(log_mix, problem.rows.w if w is None else w)
     if fits.shrink.any():
         constraint = Constraint(fits.c, fits.shrink, problem.floor)
@@ -169,10 +187,10 @@ def expect(problem: Problem, fits: Fits, w: Array | None = None) -> EStep:
     if problem.pseudo_count:
         even = np.where(fits.weights > 0, fits.weights * fits.order[:, None], 1)
         value = value + problem.pseudo_count * np.log(even).sum(axis=1)
-    return EStep(fits, resp, log_mix, value)
+    return EStep(fits, resp, log_mix, value, moves)
 
 
-def maximise(problem: Problem, fits: Fits, resp: Array) -> Fits:
+def maximise(problem: Problem, fits: Fits, resp: Array, moves: Array | None = None) -> Fits:
     """The M-step."""
     counts, sums = resp.sum(axis=2), searched(problem.family, fits.theta, problem.nodes, resp)
     if problem.correction is not None:
@@ -191,7 +209,12 @@ def maximise(problem: Problem, fits: Fits, resp: Array) -> Fits:
     weights /= weights.sum(axis=1, keepdims=True)
     if problem.min_weight:
         weights = _raised(weights, problem.min_weight)
-    return Fits(weights, np.where(used[..., None], theta, fits.theta), fits.c, fits.shrink)
+    new = Fits(weights, np.where(used[..., None], theta, fits.theta), fits.c, fits.shrink)
+    if (turns := problem.turns) is None:
+        return new
+    moves = turns.pairs(problem.by_row(resp)) if moves is None else moves
+    states = turns.used(weights)
+    return replace(new, transition=transitions(moves * states[:, None], states)[0])
 
 
 def run_em(
@@ -219,9 +242,9 @@ def _accelerated(
 ) -> EStep:
     scale = 1 / problem.nodes.w
     for _ in range(cycles):
-        once = maximise(problem, at.fits, at.resp)
-        resp = _responsibilities(problem, once, w)[0]
-        twice = expect(problem, maximise(problem, once, resp), w)
+        once = maximise(problem, at.fits, at.resp, at.moves)
+        resp, moves, _ = _responsibilities(problem, once, w)
+        twice = expect(problem, maximise(problem, once, resp, moves), w)
         r = resp - at.resp
         v = np.subtract(twice.resp, resp, out=resp)
         v -= r
@@ -232,14 +255,15 @@ def _accelerated(
         v += r
         v += at.resp
         np.maximum(v, 0.1 * twice.resp, out=v)
-        leap = expect(problem, maximise(problem, twice.fits, v), w)
+        if moves is not None and at.moves is not None and twice.moves is not None:
+            first, second = moves - at.moves, twice.moves - 2 * moves + at.moves
+            moves = np.maximum(at.moves + alpha * (2 * first + alpha * second), 0.1 * twice.moves)
+        leap = expect(problem, maximise(problem, twice.fits, v, moves), w)
         # Under a correction the sample's own likelihood is not what is being raised.
         worse = ~(leap.value >= twice.value) & (problem.correction is None)
         if worse.any():
-            leap.fits.weights[worse] = twice.fits.weights[worse]
-            leap.fits.theta[worse] = twice.fits.theta[worse]
-            for name in ("resp", "log_mix", "value"):
-                getattr(leap, name)[worse] = getattr(twice, name)[worse]
+            for new, old in zip(_fitted(leap), _fitted(twice), strict=True):
+                new[worse] = old[worse]
         gain, at = np.abs(leap.value - at.value).max(), leap
         if problem.correction is not None:  # what is left to gain, at EM's rate of 1 − 1/α
             gain = ((alpha**2 * (1 - 1 / alpha) ** 4).ravel() * sizes[0]).max()
@@ -248,13 +272,27 @@ def _accelerated(
     return at
 
 
+def _fitted(at: EStep) -> list[Array]:
+    fits = at.fits
+    parts = fits.weights, fits.theta, fits.transition, at.resp, at.log_mix, at.value, at.moves
+    return [part for part in parts if part is not None]
+
+
 def constrained(fits: Fits, c: float, shrink: float) -> Fits:
     return replace(fits, c=np.full(len(fits), c), shrink=np.full(len(fits), shrink))
 
 
-def _responsibilities(problem: Problem, fits: Fits, w: Array | None) -> tuple[Array, Posterior]:
+def _responsibilities(
+    problem: Problem, fits: Fits, w: Array | None
+) -> tuple[Array, Array | None, Callable[[], Array]]:
+    """With a chain's moves, and the rows' log densities if they are asked for."""
     log, within = problem.log_likelihoods(fits.theta)
-    posterior = Posterior(log, fits.weights[..., None])
+    posterior: Posterior | Smoothed
+    if problem.turns is None or fits.transition is None:
+        posterior, moves = Posterior(log, fits.weights[..., None]), None
+    else:
+        posterior = problem.turns.smoothed(log, fits.weights, fits.transition)
+        moves = posterior.moves
     resp = posterior.probabilities
     w = problem.rows.w if w is None else w[:, None]
     resp *= w
@@ -263,7 +301,7 @@ def _responsibilities(problem: Problem, fits: Fits, w: Array | None) -> tuple[Ar
         resp = better.probabilities * w
     if within is not None:
         resp = (within * resp[:, :, None]).reshape(*resp.shape[:2], -1)
-    return resp, posterior
+    return resp, moves, lambda: posterior.log_marginal
 
 
 def _raised(weights: Array, least: float) -> Array:

@@ -21,6 +21,7 @@ FEW_SPLITS = 5  # past this many, splits are first tried on their own atom's row
 MANY = 8  # atoms; moves of one or two at a time are then slow to mend a fit
 SITES = 12  # places tried for a new atom
 TOUCHING = 0.02  # the overlap of two atoms' rows
+NEARBY = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1])  # the weights of neighbouring rows
 CLEAR_GAIN = 10.0  # in log-likelihood: splits this good are also tried all at once
 
 
@@ -186,7 +187,7 @@ class Neighbours:
             for a, share in halves:
                 yield self._with({a: (theta[[a, a]], resp[a] * np.array([share, 1 - share]))})
             return
-        problem, k = replace(self.problem, pins=None), len(theta)
+        problem, k = replace(self.problem, pins=None, turns=None), len(theta)
         trials = [Allocation(theta[[a]], resp[[a]], c, shrink) for a in range(k)]
         for a, share in halves:
             trials.append(
@@ -249,6 +250,14 @@ class Neighbours:
             if a == concentric:
                 yield a, 0.5 - 0.45 * np.tanh(2 * (radius - 1))
 
+    def _lasting(self, t: Array, share: Array) -> Array:
+        """Scores averaged with those of the atom's rows before and after, as regimes that last are."""
+        if self.problem.turns is None:
+            return t
+        sums, totals = (np.convolve(v, NEARBY)[4:-4] for v in (t * share, share))
+        near = sums / (totals + 1e-3 * share.max())
+        return (t + 2 * near) / 2
+
     @cached_property
     def _directions(self) -> list[tuple[int, Array, list[Array]]]:
         """For each atom with rows to part: the nodes' mean square scores, and those along cuts."""
@@ -262,7 +271,8 @@ class Neighbours:
             z = (position - means[a]) * seen
             z = np.clip(z / (np.sqrt(share @ (z * z)) + TINY), -1e3, 1e3)
             cuts = [z[:, 0]] if z.shape[1] == 1 else cuts_of(z, share, self.counts[a])
-            found.append((a, np.einsum("md,md->m", z, z) / z.shape[1], cuts))
+            radius = self._lasting(np.einsum("md,md->m", z, z) / z.shape[1] - 1, share) + 1
+            found.append((a, radius, [self._lasting(t, share) for t in cuts]))
         return found
 
 

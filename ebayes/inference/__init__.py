@@ -3,5 +3,6 @@
 from .likelihood import log_interval, log_likelihoods, scaled
 from .matching import blended, clusters, match, named, overlap
 from .opening import Opening, opening_of
+from .points import scores
 from .posterior import Posterior, claims, log_density, log_joint, mixture
 from .row_prior import RowPrior

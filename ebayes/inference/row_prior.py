@@ -31,7 +31,7 @@ class RowPrior:
 
     def weights(self, rows: Rows) -> Array:
         """(k, m), or (k, 1) if every row has the same."""
-        return self.prior.weights[:, None]
+        return self.prior.weights[:, None] if rows.ahead is None else rows.ahead.T
 
     def log_likelihoods(self, rows: Rows, whole: bool = False) -> Array:
         return log_likelihoods(self.prior, rows, self.resolution, whole)

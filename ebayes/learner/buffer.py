@@ -18,6 +18,7 @@ class Buffer:
         self.reader, self.usual = reader, (reader.family and reader.family.default_known) or 1.0
         self.blocks, self.in_blocks = blocks, sum(map(len, blocks))
         self.values: list[Any] = []
+        self.aheads: list[Any] = []  # of each value, under a dependence
         self.unusual: list[tuple[int, float, float]] = []
         self.arrays: list[Array] = []  # the first of the values, already converted
 
@@ -32,7 +33,7 @@ class Buffer:
     def cut(self, size: int) -> None:
         """Back to `size` single rows."""
         self.arrays = []
-        del self.values[size:], self.unusual[bisect_left(self.unusual, (size,)) :]
+        del self.values[size:], self.aheads[size:], self.unusual[bisect_left(self.unusual, (size,)) :]
 
     def plus(self, more: Rows) -> Buffer:
         """A new buffer, so that this one can be gone back to."""

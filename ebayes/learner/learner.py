@@ -1,11 +1,12 @@
 """The learner, as users see it."""
 
 import math
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from .. import drift
 from ..data import Array, html_table
-from ..decision import Reader, Rule
+from ..decision import Reader
+from ..dependence import Dependence, Level, Markov
 from ..families import Family
 from ..losses import Loss
 from ..model import Model, Options, Truth, check_alike, merged, plain, regret_of
@@ -30,8 +31,8 @@ class Learner(Stream, Saveable):
     A call that fails leaves the learner as it was. Other threads may predict while one learns.
 
     >>> import numpy as np
-    >>> learner = Learner()
-    >>> learner.learn_many(np.random.default_rng(0).normal([0, 6] * 500))
+    >>> learner, rng = Learner(), np.random.default_rng(0)
+    >>> learner.learn_many(rng.normal(rng.choice([0, 6], 1000)))
     >>> learner.steps[-1].order, round(learner.predict_one(4.5))
     (2, 6)
     """
@@ -50,6 +51,7 @@ class Learner(Stream, Saveable):
         detector: Any = drift.DEFAULT,
         half_life: float | None = None,
         frequencies: bool = True,
+        dependence: Literal["auto"] | Markov | Level | None = "auto",
     ) -> None:
         given = {"family": family, "loss": loss, "schedule": schedule, "method": method}
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
@@ -60,6 +62,7 @@ class Learner(Stream, Saveable):
             detector=detector,
             half_life=half_life,
             frequencies=frequencies,
+            dependence=dependence,
         )
         self.__setstate__(State(options, Model.of(options)))
 
@@ -109,8 +112,9 @@ class Learner(Stream, Saveable):
         return self.options.schedule
 
     @property
-    def rule(self) -> Rule:
-        return self._answering.rule
+    def dependence(self) -> Dependence | None:
+        """What is in force, with its parameters; None for independent rows."""
+        return self._answering.dependence
 
     @property
     def prior(self) -> Prior | None:
@@ -138,6 +142,7 @@ class Learner(Stream, Saveable):
             head += f", last changed at about row {self.changes[-1].start:,.0f}"
         if not self.steps:
             return head
+        head += f", {self.dependence}" * bool(self.dependence)
         return f"{head}{'' if self.steps[-1].accepted else ', misfit'}\n{self.steps[-1].best}"
 
     def _repr_html_(self) -> str:
@@ -146,7 +151,7 @@ class Learner(Stream, Saveable):
 
     def table(self) -> list[dict[str, Any]]:
         """One record a step, ready for a data frame."""
-        names = "j", "n", "delta", "distance", "accepted", "order", "c"
+        names = "j", "n", "delta", "distance", "accepted", "order", "c", "dependence"
         return [{name: getattr(step, name) for name in names} for step in self.steps]
 
     # Acting
@@ -154,9 +159,11 @@ class Learner(Stream, Saveable):
     def predict_one(
         self, x: Any, *, se: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
-        """The Bayes action against Gₙ."""
-        model = self._model if self._table is None else self._answering  # a call is slow
-        return model.rule.predict_one(x, se=se, exposure=exposure, trials=trials)
+        """The Bayes action, were x the next row. For None, the action before that row is seen."""
+        rule = self._model.rule  # a call is slow
+        if self._table is not None or rule.dependence is not None:
+            rule = self.rule
+        return rule.predict_one(x, se=se, exposure=exposure, trials=trials)
 
     def predict_many(self, X: Any, **known: Any) -> Array:
         return self.rule.predict_many(X, **known)
@@ -205,12 +212,19 @@ class Learner(Stream, Saveable):
 
     # Regret
 
-    def record(self, x: Any, action: Any, loss: float, **known: Any) -> None:
-        """Note a loss that was paid, beside the loss that the rule expects of that action."""
+    def record(self, x: Any, action: Any, loss: float, *, expected: float | None = None, **known: Any) -> None:
+        """Note a loss that was paid, beside the loss that was `expected` of that action.
+
+        By default that is what the rule expects of it now. Under a dependence, a late outcome
+        needs the figure that came with its action.
+        """
         if not math.isfinite(paid := float(loss)):
             raise ValueError(f"the loss paid for action {action!r} must be finite, not {loss}")
-        (expected,) = self.rule.expected_losses(x, [action], **known).values()
-        self._ledger = self._ledger.plus(paid, expected)
+        if expected is None:
+            (expected,) = self.rule.expected_losses(x, [action], **known).values()
+        elif not math.isfinite(expected):
+            raise ValueError(f"the expected loss of action {action!r} must be finite, not {expected}")
+        self._ledger = self._ledger.plus(paid, float(expected))
 
     def regret(self, truth: Truth = None) -> Regret:
         """Exact if the true G is given, and otherwise estimated.

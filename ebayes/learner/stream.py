@@ -16,8 +16,11 @@ from ..data import Array, Rows
 from ..decision import Reader, Rule
 from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
+from ..dependence import Follower
 from ..drift import Monitor
+from ..drift.frames import standard
 from ..drift.tables import heavy
+from ..memory import Memory
 from ..model import Model, Options
 from ..regret import Ledger
 from ..state import State
@@ -25,6 +28,7 @@ from ..summary import BATCH
 from .buffer import Buffer
 from .table import Asked, Table, refitted
 
+STRETCH = 16_000  # rows that a filter takes at a time, to stay in the cache
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
 FIRST_GUIDE, GUIDE_RATIO = 2048, 4  # when rows that are only summarised get a fit
 # A warning names the user's own line, however many of the package's calls lie between.
@@ -45,7 +49,7 @@ class Stream:
     # What `process_one` reads for each row: slots are the quickest to reach.
     __slots__ = (
         *("_n", "_safe", "_low", "_high", "_edges", "_actions", "_values"),
-        *("_quick", "_act", "_answer", "_usual", "__dict__", "__weakref__"),
+        *("_quick", "_act", "_answer", "_usual", "_live", "__dict__", "__weakref__"),
     )
 
     options: Options
@@ -55,13 +59,15 @@ class Stream:
     _seen: int  # how many of the buffer's single rows the monitor has had
     _due: int  # how many of them call for a look, or fill the buffer
     _safe: float  # below this count, a plain row makes nothing due
+    _live: tuple[Rule, Follower] | None  # under a dependence; in one piece, for other threads
     _ledger: Ledger
     _table: Table | None  # while the latest rows may be a frequency table
     _short_path_rule: Rule | None  # the rule that the short path of `process_one` was set up for
 
     def __getstate__(self) -> State:
         held, monitor = self._buffer.rows(), self._looked()[0]
-        return State(self.options, self._model, held, self._n, self._skipped, self._ledger, monitor)
+        counts, state = (self._n, self._skipped), self._live and self._live[1].state()
+        return State(self.options, self._model, held, *counts, self._ledger, monitor, state)
 
     def __setstate__(self, saved: State) -> None:
         self.options, self._model, held, self._n, self._skipped, self._ledger = saved[:6]
@@ -69,6 +75,7 @@ class Stream:
         self._start(self._model, held)
         self._table = None
         self._note_table()
+        self._follow(saved.filter)
 
     # One row
 
@@ -116,14 +123,21 @@ class Stream:
             and (count == 1 or (self._watched and not heavy(count, self._n)))
             and (row := rule.quick(x, se, exposure, trials)) is not None
         ):
-            action = rule.answer(x, rule.act(*row)) if act else None
-            if plain := act and w is ONE and se is exposure is trials is None and n < 1e15:
-                self._prepare(rule)  # now, while a failure leaves nothing to undo
+            action, plain = None, False
+            if follower := self._live and self._live[1]:
+                action = rule.answer(x, rule.act_after(follower.ahead, *row)) if act else None
+                buffer.aheads.append(follower.ahead)
+            elif act:
+                action = rule.answer(x, rule.act(*row))
+                if plain := w is ONE and se is exposure is trials is None and n < 1e15:
+                    self._prepare(rule)  # now, while a failure leaves nothing to undo
             buffer.append(row[0], float(w), row[1])
             self._safe = -1.0
             if len(buffer.values) < self._due or self._steady():
                 self._n = n
-                if plain:
+                if follower:
+                    follower.learn(*row)
+                elif plain:
                     self._open_short_path()
                 return action
         reader, rows = rule.reader.one(x, w, learn=True, se=se, exposure=exposure, trials=trials)
@@ -171,12 +185,9 @@ class Stream:
 
         Gives their actions and those actions' expected losses, or empty arrays if not asked.
         """
-        absent = rows.missing
-        unused = absent | (rows.w == 0)
-        kept = np.flatnonzero(~unused) if unused.any() else None
-        learnt = rows if kept is None else rows[kept]
-        counts = np.cumsum(np.concatenate([[self._n], learnt.w]))
-        decisions, decided, start = [], 0, 0
+        absent, turns = rows.missing, _as_turns(rows)
+        counts = np.cumsum(np.concatenate([[self._n], turns.w]))
+        decisions, start = [], 0
         with self._all_or_nothing():
             self._monitor, self._seen = self._looked()[0], len(self._buffer.values)
             if reader != self._model.reader:
@@ -190,27 +201,27 @@ class Stream:
                 and not self._monitor.acted
             ):
                 self._go_on(refitted(self.options, self._absorbed(), self._n))
-            while start < len(learnt):
+            while start < len(rows):
                 threshold, fresh, tabled = self._threshold(ordered), None, self._monitor.table
-                crossing = int(np.searchsorted(counts, threshold, side="right"))
-                end = min(max(crossing, start + 1), len(learnt))
+                crossing = int(np.searchsorted(counts, max(threshold, self._n), side="right"))
+                end = min(crossing, len(rows), start + STRETCH if self._live else crossing)
+                followed, state = self._followed(turns[start:end])
                 if ordered:  # look first: no row past an alarm is decided by the stale rule
-                    self._monitor, taken, fresh = self._watching(
-                        learnt[start:end], counts[start:end]
-                    )
-                    end = start + taken
+                    self._monitor, taken, fresh = self._watching(followed, counts[start:end])
+                    if taken < end - start:
+                        followed, state = self._followed(turns[start : (end := start + taken)])
                 if act:
-                    stop = end if kept is None else int(kept[end - 1]) + 1
-                    decisions.append(self._model.rule.assess(rows[decided:stop], expected))
-                    decided = stop
-                self._hold(learnt[start:end])
-                self._n, start = float(counts[end]), end
+                    part = replace(rows[start:end], ahead=followed.ahead)
+                    decisions.append(self._model.rule.assess(part, expected))
+                self._hold(turns[start:end])
+                self._follow(state)
+                grown, self._n, start = counts[end] > self._n, float(counts[end]), end
                 if fresh is None and tabled and not self._monitor.table:
                     self._go_on(refitted(self.options, self._absorbed(), self._n))
-                elif fresh is not None or self._n > threshold:
-                    self._step(fresh, thorough=not ordered)
-            if act and (decided < len(rows) or not decisions):
-                decisions.append(self._model.rule.assess(rows[decided:], expected))
+                elif fresh is not None or (grown and self._n > threshold):
+                    self._step(fresh, ordered)
+            if act and not decisions:
+                decisions.append(self.rule.assess(rows, expected))
             self._skipped += int(absent.sum())
             self._plan()
             if len(rows) and (self._table or self._monitor.table):
@@ -218,6 +229,23 @@ class Stream:
             self._note_table()
             actions, losses = zip(*decisions or [(np.empty(0),) * 2], strict=True)
             return np.concatenate(actions), np.concatenate(losses)
+
+    @property
+    def rule(self) -> Rule:
+        """As it stands now. It is immutable, and takes each row that it is asked about as the next."""
+        live = self._live
+        return self._answering.rule if live is None or self._table else live[0].at(live[1].ahead)
+
+    def _followed(self, turns: Rows) -> tuple[Rows, Any]:
+        """With what the filter knows of each before it comes; and its state after them."""
+        if self._live is None or (dependence := self._live[0].dependence) is None:
+            return turns, None
+        ahead, state = dependence.run(self._live[1].state(), turns)
+        return replace(turns, ahead=ahead), state
+
+    def _follow(self, state: Any) -> None:
+        dependence = self._model.dependence
+        self._live = None if dependence is None else (self._model.rule, dependence.follower(state))
 
     def _threshold(self, ordered: bool) -> float:
         model = self._model
@@ -229,6 +257,9 @@ class Stream:
     def _hold(self, rows: Rows) -> None:
         """Buffer the rows. The summary takes them in at fixed counts, however they were cut."""
         start = 0
+        if not rows.w.all():  # a turn that teaches nothing matters only between rows in order
+            begun = np.logical_or.accumulate(rows.w > 0) | (self._n > 0)
+            rows = rows[begun if self.options.wish else rows.w > 0]
         while len(rows) - start >= (room := max(self._size - len(self._buffer), 0)):
             self._start(self._absorbed(self._buffer.plus(rows[start : start + room])))
             start += room
@@ -236,17 +267,20 @@ class Stream:
             rest = rows[np.arange(start, len(rows))]  # a copy, so that the batch can be freed
             self._buffer, self._seen = self._buffer.plus(rest), 0
 
-    def _step(self, fresh: Rows | None, thorough: bool) -> None:
-        """A step that is due, or the first after an alarm, on the `fresh` rows."""
+    def _step(self, fresh: Rows | None, ordered: bool) -> None:
+        """A step that is due, or one after an alarm over the `fresh` rows."""
         model = self._absorbed()
+        if self._monitor.table:  # its rows come in no order that a stream's would
+            model = replace(model, memory=Memory())
         if fresh is None:
-            model = model.stepping(self.options, self._n, thorough)
+            model = model.stepping(self.options, self._n, ordered)
         else:
-            model = model.restarting(self.options, self._n, fresh)
+            model = model.alarmed(self.options, self._n, fresh)
+        if model.changes and not self._model.changes:
             _tell(
                 f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "
-                f"{self._n:,.0f}. Learning starts again from there; see learner.changes, and "
-                "learner.pooled() for a learner over all the rows.",
+                f"{self._n:,.0f}. Learning starts again from there; see learner.changes, which "
+                "will list any later change too, and learner.pooled() for a learner over all the rows.",
                 ChangeWarning,
             )
         if self._monitor.table:  # a part of a table is like no mixture
@@ -261,7 +295,14 @@ class Stream:
                 "stream; actions go on, from the best fit. See learner.steps for later steps.",
                 MisfitWarning,
             )
-        self._start(model)
+        self._renew(model)
+
+    def _renew(self, model: Model, held: Rows | None = None) -> None:
+        """Go on with another rule."""
+        if (model.dependence is None) != (self._model.dependence is None):
+            self._monitor = Monitor(looks=self._monitor.looks)  # it is to see other things
+        self._start(model, held)
+        self._follow(model.filtered())
 
     def _absorbed(self, buffer: Buffer | None = None) -> Model:
         """The model as it would be with the buffer taken in."""
@@ -285,7 +326,12 @@ class Stream:
         if rows.x.ndim == 2:
             held = held and held.widened(rows.x.shape[1])
             self._monitor = self._monitor.widened(rows.x.shape[1])
-        self._start(self._model.reading(self.options, reader, rows), held)
+        model = self._model.reading(self.options, reader, rows)
+        if model.dependence is None:
+            self._renew(model, held)
+        else:  # the columns have only got their names
+            self._start(model, held)
+            self._follow(self._live and self._live[1].state())
 
     def _start(self, model: Model, held: Rows | None = None) -> None:
         """Go on from this model, with a new buffer."""
@@ -298,12 +344,12 @@ class Stream:
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         self._safe = -1.0
-        before, n = vars(self).copy(), self._n
+        before, n, live = vars(self).copy(), self._n, self._live
         try:
             yield
         except BaseException:
             vars(self).update(before)
-            self._n = n
+            self._n, self._live = n, live
             raise
 
     # Watching for change
@@ -314,20 +360,43 @@ class Stream:
         return self.options.detector is not None or self._monitor.age > 0
 
     def _watching(self, rows: Rows, counts: Array | None) -> tuple[Monitor, int, Rows | None]:
-        options, weighted = self.options, rows.w != 1
-        if not weighted.any():
-            counts = None
+        """The monitor after these turns, how many it took, and at an alarm the rows behind it."""
+        options, model, monitor = self.options, self._model, self._monitor
+        if not rows.w.all():
+            if not len(kept := np.flatnonzero(rows.w)):
+                return monitor, len(rows), None
+            later, taken, fresh = self._watching(rows[kept], None if counts is None else counts[kept])
+            stopped = taken < len(kept) or fresh is not None or bool(later.table) != bool(monitor.table)
+            return later, int(kept[taken - 1]) + 1 if stopped else len(rows), fresh
+        if model.dependence is not None:
+            if options.detector is None:
+                return monitor, len(rows), None
+            scores = Rows.of(model.dependence.scores(rows, monitor.age))
+            return monitor.after(scores, options.detector, standard(rows.x.shape[1:]), options.seed)
+        weighted = rows.w != 1
         if not self._watched and not weighted[0]:
-            return self._monitor, int(weighted.argmax()) or len(rows), None
-        return self._monitor.after(rows, options.detector, self._model.best, options.seed, counts)
+            return monitor, int(weighted.argmax()) or len(rows), None
+        counts = counts if weighted.any() else None
+        return monitor.after(rows, options.detector, model.best, options.seed, counts)
 
     def _looked(self) -> tuple[Monitor, int, Rows | None]:
         """What the monitor makes of the single rows that it has not had."""
         if not self._watched or self._seen == len(self._buffer.values):
             return self._monitor, 0, None
-        return self._watching(self._buffer.singles(self._seen), None)
+        rows, dependence = self._buffer.singles(self._seen), self._model.dependence
+        if dependence is not None:
+            rows = replace(rows, ahead=dependence.stacked(self._buffer.aheads[self._seen :]))
+        return self._watching(rows, None)
 
     def _plan(self) -> None:
         self._due = self._size - self._buffer.in_blocks
         if self._watched:
             self._due = min(self._due, self._seen + self._monitor.due)
+
+
+def _as_turns(rows: Rows) -> Rows:
+    """A row that is not learnt is all NaN, with a weight of 0."""
+    if not (unused := rows.missing | (rows.w == 0)).any():
+        return rows
+    x = np.ascontiguousarray(np.where(unused, np.nan, rows.x.T).T)
+    return replace(rows, x=x, w=np.where(unused, 0.0, rows.w))

@@ -58,7 +58,7 @@ def refitted(options: Options, model: Model, n: float) -> Model:
     steps = model.steps[:-1] if _last_step(model) == n else model.steps
     # The count of batches seeds the search, and depends on the order of the table's rows.
     start = replace(model, j=max(model.j - 1, 0), fits=None, steps=steps, batches=0)
-    again = start.stepping(options, n, thorough=True)
+    again = start.stepping(options, n, ordered=False)
     return replace(again, batches=model.batches) if _last_step(again) == n else model
 
 

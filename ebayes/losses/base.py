@@ -1,7 +1,7 @@
-"""A loss, and the policy that it becomes once the values of θ are known."""
+"""A loss, and how it is bound to values of θ."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -10,57 +10,10 @@ import numpy as np
 
 from ..data import Array, Settings
 from ..prior import Prior
+from .each import Each, Points
+from .policy import Policy
 
 SURE = 50.0  # rows, for a loss that is slow to bind; an atom is then off by a seventh of its noise
-
-
-class Policy(ABC):
-    """The best action for each posterior over k values of θ.
-
-    Inside the package an action is a code: a number, a vector, or an index into a list of actions.
-    """
-
-    @abstractmethod
-    def choose(self, posterior: Array) -> Array:
-        """The codes that minimise expected loss, for a posterior (k, m)."""
-
-    @abstractmethod
-    def losses(self, codes: Array) -> Array:
-        """(k, m): what each of m actions costs at each θ."""
-
-    def expected(self, posterior: Array, codes: Array) -> Array:
-        return np.einsum("km,km->m", posterior, self.losses(codes))
-
-    def choose_one(self, odds: list[float]) -> Any:
-        """The action for one posterior, which need not sum to 1; None if too close to call."""
-        return None
-
-    def decode(self, codes: Array) -> Array:
-        return codes
-
-    def encode(self, actions: Sequence[Any]) -> Array:
-        return np.asarray(actions, float)
-
-    def through(self, mixing: Array) -> Policy:
-        """The policy for other values of θ, each a mixture (a column of `mixing`) of these."""
-        return Mixed(self, mixing)
-
-
-class Mixed(Policy):
-    def __init__(self, inner: Policy, mixing: Array) -> None:
-        self.inner, self.mixing = inner, mixing
-
-    def choose(self, posterior: Array) -> Array:
-        return self.inner.choose(self.mixing @ posterior)
-
-    def losses(self, codes: Array) -> Array:
-        return self.mixing.T @ self.inner.losses(codes)
-
-    def decode(self, codes: Array) -> Array:
-        return self.inner.decode(codes)
-
-    def encode(self, actions: Sequence[Any]) -> Array:
-        return self.inner.encode(actions)
 
 
 class Loss(Settings):
@@ -78,6 +31,15 @@ class Loss(Settings):
     def over(self, thetas: Sequence[Any], target: Callable[[Any], Any]) -> Policy:
         """The policy over these values of θ. `target` gives what is estimated by default."""
 
+    def each(self, points: Points) -> Policy:
+        """For rows that have their own points."""
+        beliefs = map(points.of, range(points.weights.shape[1]))
+        return Each.of_policies([self.alone(*belief, points.target) for belief in beliefs])
+
+    def alone(self, thetas: Sequence[Any], weights: Array, target: Callable[[Any], Any]) -> Policy:
+        """For one belief."""
+        return self.over(thetas, target).through(weights[:, None])
+
 
 class Targeted(Loss):
     """A loss on one quantity of θ: a field's name, a function of the atom, or the mean."""
@@ -91,6 +53,14 @@ class Targeted(Loss):
     @abstractmethod
     def on(self, values: Array) -> Policy:
         """The policy over these values of the target."""
+
+    def on_each(self, points: Points) -> Policy:
+        """`each` for the default target. A loss may have a way that takes all rows at once."""
+        return super().each(points)
+
+    def each(self, points: Points) -> Policy:
+        plain = self.target is None and points.values.ndim <= 2 + self.vectors
+        return self.on_each(points) if plain else super().each(points)
 
     def bind(self, prior: Prior) -> Policy:
         if self.target is None:

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field, model_validator
+lazy from scipy.optimize import minimize_scalar
 
-from ..data import Array
+from ..data import Array, midpoints, quantiles
 from ..data.settings import MAX_ACTIONS
-from .base import SURE, Loss, Policy, Targeted
+from .base import SURE, Loss, Targeted
+from .each import Each
 from .finite import Table
+from .policy import Policy
 from .tabulation import tabulated
 
 MOST_HINTS, FEW_ACTIONS = 16, 8
+TRIED = 9  # actions over the bounds, and as many among the targets, before one is refined
 TIE = 1e-11  # of the loss: what the middle of a flat stretch is favoured by
 
 
 class Custom(Loss):
     """Any function `loss(action, theta)`, with `actions=[...]` or `bounds=(low, high)`.
 
-    It is called when a step makes a new rule, and for a row only if that is a surprise.
+    It is called when a step makes a new rule, and for a row only if that is a surprise or the
+    stream has a moving level.
     """
 
     function: Callable[[Any, Any], Any]
@@ -62,6 +67,25 @@ class Custom(Loss):
             return Curves(*tabulated(costs, hints, *self.bounds))
         assert self.actions is not None
         return Table(self.actions, np.array([[cost(a) for cost in costs] for a in self.actions]))
+
+    def alone(self, thetas: Sequence[Any], weights: Array, target: Callable[[Any], Any]) -> Policy:
+        """Over an interval a table would serve one row only, so the least is searched for."""
+        if self.bounds is None:
+            return super().alone(thetas, weights, target)
+        terms = list(zip(thetas, weights.tolist(), strict=True))
+
+        def expected(action: float) -> float:
+            return sum(weight * self._cost(theta, float(action)) for theta, weight in terms)
+
+        targets = np.array([np.ravel(target(theta))[0] for theta in thetas], float)
+        tried = np.append(quantiles(targets, weights, midpoints(TRIED)), np.linspace(*self.bounds, TRIED))
+        tried = np.unique(tried.clip(*self.bounds))
+        best = int(np.argmin(costs := [expected(action) for action in tried]))
+        low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+        close = {"xatol": 1e-4 * min(high - low, float(np.ptp(targets)) or math.inf)}
+        found = minimize_scalar(lambda t: expected(low + t), bounds=(0, high - low), options=close)
+        action = low + found.x if found.fun < costs[best] else tried[best]
+        return Each(np.array([action]), np.vectorize(expected, [float]), None)
 
     def _cost(self, theta: Any, action: Any) -> float:
         try:

@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from ..data import Array
-from .base import Policy, Targeted
+from .base import Targeted
+from .each import Each, Points
+from .policy import Policy
 
 
 class SquaredError(Targeted):
@@ -24,6 +26,11 @@ class SquaredError(Targeted):
     def on(self, values: Array) -> Policy:
         return PosteriorMean(values)
 
+    def on_each(self, points: Points) -> Policy:
+        means = np.einsum("nm,nm...->m...", points.weights, points.values)
+        squares = np.square(points.values - means).reshape(*points.weights.shape, -1).sum(axis=2)
+        return Each.of_means(means, np.vecdot(points.weights, squares, axis=0))
+
 
 class Quantile(Targeted):
     """Pinball loss: q a unit below the target, 1 − q a unit above. The action is a quantile."""
@@ -37,6 +44,9 @@ class Quantile(Targeted):
     def on(self, values: Array) -> Policy:
         return PosteriorQuantile(values, self.q, 1 - self.q)
 
+    def on_each(self, points: Points) -> Policy:
+        return _quantiles(points, self.q, 1 - self.q)
+
 
 class AbsoluteError(Targeted):
     """|action − target|. The action is the posterior median."""
@@ -46,6 +56,26 @@ class AbsoluteError(Targeted):
 
     def on(self, values: Array) -> Policy:
         return PosteriorQuantile(values, 1.0, 1.0)
+
+    def on_each(self, points: Points) -> Policy:
+        return _quantiles(points, 1.0, 1.0)
+
+
+def _quantiles(points: Points, under: float, over: float) -> Policy:
+    order, q = points.values.argsort(axis=0), under / (under + over)
+    values, weights = (np.take_along_axis(v, order, axis=0) for v in points[:2])
+    mass, rows = weights.cumsum(axis=0) - points.smooth * weights / 2, np.arange(order.shape[1])
+    high = (mass[:-1] < q).sum(axis=0)
+    codes = values[high, rows]
+    if points.smooth:
+        low = np.maximum(high - 1, 0), rows
+        t = (mass[high, rows] - q) / np.maximum(mass[high, rows] - mass[low], 1e-300)
+        codes -= t.clip(0, 1) * (codes - values[low])
+
+    def cost(actions: Array) -> Array:
+        return np.sum(weights * np.maximum(over * (e := actions - values), -under * e), axis=0)
+
+    return Each(codes, cost, None)
 
 
 class PosteriorMean(Policy):

@@ -9,11 +9,15 @@ from pydantic import Field, model_validator
 
 from ..data import Array
 from ..prior import Prior
-from .base import Loss, Policy, Targeted
+from .base import Loss, Targeted
+from .each import Each, Points
+from .policy import Policy
 
 
 class Table(Policy):
     """One loss for each action (row) and θ (column). Ties go to the earlier action."""
+
+    actions: tuple[Hashable, ...]
 
     def __init__(self, actions: Sequence[Hashable], table: Array) -> None:
         self.actions, self.table = tuple(actions), table
@@ -81,8 +85,16 @@ class Threshold(Targeted):
         return self
 
     def on(self, values: Array) -> Policy:
-        above = values > self.threshold
-        table = [self.miss * above, self.false_alarm * ~above]
+        return self._table(values > self.threshold, values <= self.threshold)
+
+    def on_each(self, points: Points) -> Policy:
+        above = points.values > self.threshold
+        table = self._table(*(np.vecdot(points.weights, side, axis=0) for side in (above, ~above)))
+        return Each.of_table(table.table, table)
+
+    def _table(self, above: Array, below: Array) -> Table:
+        """From the chances of each side."""
+        table = [self.miss * above, self.false_alarm * below]
         if self.abstain is not None:
             table.append(np.full(len(above), self.abstain))
         return Table(self.actions[: len(table)], np.array(table))

@@ -8,9 +8,11 @@ from pydantic import Field
 from scipy import special
 
 from ..data import Array, Rows
+from ..families import Family
 from ..prior import Prior
-from .base import SURE, Loss, Policy
+from .base import SURE, Loss
 from .estimation import PosteriorQuantile, PredictiveQuantile
+from .policy import Policy
 
 VALUES = 512  # of the next observation, shared among the atoms
 
@@ -32,10 +34,13 @@ class NextObservation(Loss):
     def __init__(self, loss: Loss, **settings: Any) -> None:
         super().__init__(**{"loss": loss, **settings})
 
+    def next_known(self, family: Family) -> float:
+        if (known := self.known or family.default_known) is None:
+            raise ValueError(f"give the next observation's {family.known} as known=")
+        return known
+
     def bind(self, prior: Prior) -> Policy:
-        known = self.known or prior.family.default_known
-        if known is None:
-            raise ValueError(f"give the next observation's {prior.family.known} as known=")
+        known = self.next_known(prior.family)
         values, mixing = (_drawn if prior.family.multivariate else _gridded)(prior, known)
         policy = self.over(list(values) if values.ndim == 2 else values.tolist(), np.asarray)
         smooth = not prior.family.discrete

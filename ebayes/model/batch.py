@@ -22,7 +22,7 @@ from ..summary.sample import SIZE
 from . import sampling
 from .challenge import challenged
 from .model import bound_factor
-from .opening import is_open, opened
+from .opening import opened
 from .options import Options
 
 LEAST_STAGE = 72  # a batch has no later stage to wait for, so it starts where every order is open
@@ -126,7 +126,7 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
         exact = replace(data, summary=every)
         distance = exact.band.distance(record.prior.weights, record.prior.theta)
         record = replace(record, distance=distance, accepted=distance <= exact.tolerance)
-    if is_open(options):
+    if options.open:
         summary = whole.thinned(record.best, rng, SIZE) if whole else summary
         record = opened(options, record, summary)
     best, order = record.best, np.argsort(record.best.ids)

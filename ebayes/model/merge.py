@@ -31,7 +31,7 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     start = replace(blank, steps=leader.steps[-1:], next_id=leader.next_id, batches=batches)
     start = replace(start, totals=models[0].totals)
     summary, rough = joined(shards, rng)
-    model = replace(start, summary=summary).stepping(options, n, True)
+    model = replace(start, summary=summary).stepping(options, n, ordered=False)
     if len(shards) > 1 and model.j:
         if summary.guided:  # their own fits were a rough guide. This one brings in every row
             summary = joined(shards, rng, model.best).summary
@@ -40,7 +40,7 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
         fits = model.fits
         if fits and rough:  # they may have kept apart groups that a fresh search runs together
             fits = Fits.join([fits, Fits.of(rough.weights, rough.theta, 0.0)])
-        model = replace(start, summary=summary, fits=fits).stepping(options, n, True)
+        model = replace(start, summary=summary, fits=fits).stepping(options, n, ordered=False)
     return replace(model, steps=model.steps[-1:] if model.j else (), since=n)
 
 

@@ -1,23 +1,27 @@
 """All that a learner has learnt, and how rows change it. Immutable, so a failure undoes itself."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .. import drift, step
 from ..data import Array, Rows
 from ..decision import Reader, Rule
+from ..dependence import Dependence
 from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
+from ..memory import Memory
 from ..prior import Prior
 from ..schedule import Stage
 from ..step import Lineage, StageData, Step
 from ..summary import Correction, Sample, Summary, absorb
 from ..summary.sample import SIZE
-from . import sampling
-from .opening import first_rule, is_open, opened, rule_of
+from . import earlier, sampling
+from .opening import first_rule, opened, rule_of
 from .options import Options
 from .shards import Shard, joined
 
@@ -25,6 +29,7 @@ MOST_STEPS = 512  # kept, of a stream that changes or is forgotten
 MOST_CHANGES = 10_000
 ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
 GUESS_RATIO = 1.2  # of the counts at which the rule changes before the first step
+NO_MEMORY = Memory()
 FORGOTTEN = 1e-3  # of a new row's weight
 
 
@@ -44,11 +49,12 @@ class Model:
     aside: Shard | None = None  # every row up to the last alarm
     borrowed: Rows | None = None  # those of them that came after the change
     totals: sampling.Totals = sampling.NO_TOTALS  # of weights that are not frequencies
+    memory: Memory = NO_MEMORY
 
     @classmethod
     def of(cls, options: Options) -> Model:
         if options.family is not None:
-            options.method.suit(options.family)
+            options.suit(options.family)
         initial = options.method.initial
         rule = first_rule(options, Reader(options.family, frequencies=options.frequencies))
         return cls(rule, next_id=0 if initial is None else max(initial.ids) + 1)
@@ -65,6 +71,10 @@ class Model:
     @property
     def best(self) -> Prior | None:
         return self.steps[-1].best if self.steps else None
+
+    @property
+    def dependence(self) -> Dependence | None:
+        return self.rule.dependence
 
     @property
     def origin(self) -> float:
@@ -89,6 +99,10 @@ class Model:
             return n - self.origin
         return 0.0 if self.current is None else self.current.n
 
+    def filtered(self) -> Any:
+        """The state of the dependence in force, after the rows absorbed."""
+        return self.dependence and self.memory.filtered(self.dependence)
+
     def shards(self) -> list[Shard]:
         """Every row, once."""
         own = None if self.summary is None else Shard(self.summary, self.best)
@@ -98,7 +112,7 @@ class Model:
         """Ready for rows that have settled the columns, or added some."""
         old, model = self.reader, self
         if old.family is None and reader.family is not None:
-            options.method.suit(reader.family)
+            options.suit(reader.family)
         if old.dimension and reader.dimension and reader.dimension > old.dimension:
             values = np.nanmedian(rows.x[~rows.missing, old.dimension :], 0)
             model = self.with_columns(values, np.arange(reader.dimension))
@@ -110,7 +124,13 @@ class Model:
         return model._waiting(options, 0.0, options.schedule.locate(0, model.factor)[1])
 
     def absorbing(self, options: Options, rows: Rows) -> Model:
-        model = sampling.including(self, sampling.totals_of(rows))
+        """A row of weight 0 teaches nothing, but it has had its turn."""
+        model = self
+        if wish := options.wish:
+            model = replace(self, memory=self.memory.absorbing(wish, rows))
+            if not rows.w.all() and not (rows := rows[rows.w > 0]):
+                return model
+        model = sampling.including(model, sampling.totals_of(rows))
         summary, borrowed = model.summary, model.borrowed
         if options.half_life is not None:
             factor, least = 0.5 ** (rows.w.sum() / options.half_life), _least(rows)
@@ -123,13 +143,16 @@ class Model:
         summary = absorb(summary, rows, self.best, (options.seed, self.batches))
         return replace(model, summary=summary, borrowed=borrowed, batches=self.batches + 1)
 
-    def stepping(self, options: Options, n: float, thorough: bool = False) -> Model:
-        """After the step of the highest stage that has been reached at the count n."""
+    def stepping(self, options: Options, n: float, ordered: bool = True, urgent: bool = False) -> Model:
+        """After the step of the highest stage that has been reached at the count n.
+
+        Rows that are not `ordered` get a search to the end. An `urgent` step need not be due.
+        """
         size, factor = self.size(options, n), self.factor
         stage, threshold = options.schedule.locate(size, factor)
         if options.half_life is None:
             threshold += self.origin
-            if stage is not None and stage.j <= self.j:  # the factor has grown
+            if stage is not None and stage.j <= self.j and not urgent:  # the factor has grown
                 stage = None
         else:  # the weight held levels off, and steps must go on
             threshold += n - (size if stage is None else options.schedule.threshold(stage))
@@ -138,11 +161,8 @@ class Model:
         if not options.frequencies and self.current is not None:  # the rows are worth fewer
             stage = stage._replace(delta=stage.delta * math.sqrt(size / self.current.n))
         # After a change the last fit is far from the next, so the search must go on to the end.
-        data = self.stage_data(options, stage, thorough or bool(self.changes and not self.j))
-        last, guarantee = self.best or options.method.initial, options.schedule.guarantee
-        lineage = Lineage(last, self.next_id, self._stale() if self.changes else None, not self.j)
-        record, fits = step.run(options.method, data, plain(n), guarantee, lineage)
-        record = opened(options, record, data.summary, *self.steps[-1:])
+        data = self.stage_data(options, stage, not ordered or bool(self.changes and not self.j))
+        record, fits, memory = self._step(options, data, plain(n), ordered, urgent)
         rule = rule_of(options, record, self.reader)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
@@ -158,11 +178,62 @@ class Model:
             next_id=max(self.next_id, max(record.best.ids) + 1),
             warned=self.warned or record.misfit,
             since=since,
+            memory=memory,
         )
 
-    def restarting(self, options: Options, n: float, fresh: Rows) -> Model:
-        """After an alarm at the count n. `fresh` are the last rows absorbed: the changed ones."""
-        change = drift.Change(plain(n), plain(n - float(fresh.w.sum())))
+    def _step(
+        self, options: Options, data: StageData, n: float, ordered: bool, urgent: bool
+    ) -> tuple[Step, Fits | None, Memory]:
+        data, memory = replace(data, most_spikes=options.method.most_spikes), NO_MEMORY
+        stage, before = data.stage, _widening(self.dependence if ordered else None)
+        data = replace(data, stage=stage._replace(delta=stage.delta * before))
+        choice, guarantee = step.chosen(options.method, data, options.schedule.guarantee)
+        if ordered and (wish := options.wish):
+            memory = self.memory.stepping(wish, data, choice, urgent)
+        fit, old = memory.fit, earlier.stale(earlier.stretches(self.steps, self.changes))
+        lineage = Lineage(self.best or options.method.initial, self.next_id, old, not self.j)
+        widened = _widening(fit and fit.dependence) / before
+        chosen = fit.chosen(choice, data) if fit else choice
+        record = step.recorded(chosen, data, n, guarantee, lineage, widened)
+        record = opened(options, fit.recorded(record) if fit else record, data.summary, *self.steps[-1:])
+        if old is not None and options.open:
+            record = earlier.with_dormant(record, old, data.summary.n, data.known)
+        return record, choice.fits, memory
+
+    def alarmed(self, options: Options, n: float, seen: Rows) -> Model:
+        """After an alarm at the count n over the last rows, which are `seen` as the monitor saw them.
+
+        It is no change if some dependence explains it, and the stream had given no cause to rule
+        that out: it is young, or its regimes have seldom switched, or it has been like this before.
+        """
+        memory, fresh = self.memory, seen
+        if self.dependence is not None:
+            fresh = (fresh := memory.latest(len(seen)))[fresh.w > 0]
+        doubtful = options.wish is not None and memory.untried
+        if doubtful and (tried := self.stepping(options, n, urgent=True)).dependence:
+            return tried
+        changed = self._restarting(options, n, fresh, self._moved(seen))
+        if options.wish and not doubtful and self.changes and changed.best is not None:
+            returned = earlier.have_returned(earlier.stretches(self.steps, self.changes), changed.best, fresh)
+            if returned and (tried := self.stepping(options, n, urgent=True)).dependence:
+                return tried
+        return changed
+
+    def _moved(self, seen: Rows) -> tuple[Hashable, ...]:
+        """The columns in which the rows differ from those before, or from what was predicted."""
+        assert self.current is not None
+        before, prior = self.current.points(), self.best
+        if self.dependence is not None and seen.x.ndim == 2:
+            before, prior = Rows.of(np.random.default_rng(0).normal(size=(4096, seen.x.shape[1]))), None
+        places = drift.moved(before, replace(seen, importance=None), prior)
+        return tuple(self.reader.columns[i] if self.reader.columns else i for i in places)
+
+    def _restarting(
+        self, options: Options, n: float, fresh: Rows, columns: tuple[Hashable, ...]
+    ) -> Model:
+        """`fresh` are the last rows absorbed: the changed ones."""
+        change = drift.Change(plain(n), plain(n - float(fresh.w.sum())), columns)
+        memory = self.memory.restarted(len(fresh))
         if options.half_life is not None:
             fresh = _aged(fresh, options.half_life, _least(fresh))
         return replace(
@@ -172,6 +243,7 @@ class Model:
             changes=(*self.changes, change)[-MOST_CHANGES:],
             aside=joined(self.shards(), (options.seed, self.batches), size=ASIDE),
             borrowed=fresh,
+            memory=memory,
         ).stepping(options, n)
 
     def stage_data(self, options: Options, stage: Stage, thorough: bool = False) -> StageData:
@@ -191,7 +263,7 @@ class Model:
 
     def reopened(self, options: Options) -> Model:
         """A rule of format 1 has no opening, and gets the one that these rows give it."""
-        if self.rule.opening is not None or not is_open(options):
+        if self.rule.opening is not None or not options.open:
             return self
         if not self.steps:
             return replace(self, rule=first_rule(options, self.reader), threshold=0.0)
@@ -208,11 +280,6 @@ class Model:
         rule = first_rule(options, self.reader, self.current.points() if self.current else None)
         # These pauses are no batches, so a step's seed does not depend on whether its rule is open.
         return replace(self, rule=rule, threshold=min(threshold, GUESS_RATIO * n), batches=0)
-
-    def _stale(self) -> Prior | None:
-        """The best fit from before the last change."""
-        earlier = [s for s in self.steps if s.n < self.changes[-1].n]
-        return next((s.best for s in reversed(earlier) if s.n <= self.origin), None)
 
     def with_columns(self, values: Array, order: Array) -> Model:
         """With further columns, which lie near `values`, and then column `order[i]` in place i."""
@@ -239,10 +306,19 @@ class Model:
             self,
             summary=self.summary and summary(self.summary),
             fits=fits and replace(fits, theta=moved(fits.theta)),
-            steps=tuple(replace(s, best=prior(s.best), prior=prior(s.prior)) for s in self.steps),
+            steps=tuple(
+                replace(s, best=prior(s.best), prior=prior(s.prior), dependence=None)
+                for s in self.steps
+            ),
+            memory=NO_MEMORY,
             aside=aside and Shard(summary(aside.summary), aside.guide and prior(aside.guide)),
             borrowed=self.borrowed and rows(self.borrowed),
         )
+
+
+def _widening(dependence: Dependence | None) -> float:
+    """What the band's width is multiplied by."""
+    return math.sqrt(dependence.inflation) if dependence else 1.0
 
 
 def bound_factor(reader: Reader, summary: Summary | None) -> float:

@@ -20,14 +20,9 @@ PERIOD = 4  # stages; an opening that stands is weighed again once in so many
 SETTLED = 0.02  # the weight beside the atoms, below which it may stand
 
 
-def is_open(options: Options) -> bool:
-    """The papers' own estimators, and the certified bound, are for Gₙ as it stands."""
-    return isinstance(options.method, Hathaway) and options.schedule.guarantee != "certified"
-
-
 def opened(options: Options, step: Step, summary: Summary, last: Step | None = None) -> Step:
     """With the opening of its Gₙ, which was fitted to this summary. `last` is the step before."""
-    if not is_open(options):
+    if not options.open:
         return step
     if last and last.opening and _stands(step, last):
         return replace(step, opening=replace(last.opening, n=summary.n))
@@ -37,13 +32,13 @@ def opened(options: Options, step: Step, summary: Summary, last: Step | None = N
 
 
 def rule_of(options: Options, step: Step, reader: Reader) -> Rule:
-    return Rule(step.prior, options.loss, reader, step.resolution, step.opening)
+    return Rule(step.prior, options.loss, reader, step.resolution, step.opening, step.dependence)
 
 
 def first_rule(options: Options, reader: Reader, rows: Rows | None = None) -> Rule:
     """Before any step, after these rows."""
     start, opening = options.method.initial, None
-    if isinstance(method := options.method, Hathaway) and is_open(options):
+    if isinstance(method := options.method, Hathaway) and options.open:
         opening = Opening()
         if start is not None:
             n = method.start_rows

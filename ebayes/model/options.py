@@ -1,19 +1,22 @@
 """A learner's settings, and whether two learners' agree."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from .. import drift
 from ..data import Settings
+from ..dependence import Level, Markov
 from ..families import Family
 from ..losses import Loss, SquaredError
+from ..memory import Wish
 from ..methods import Hathaway
 from ..schedule import Schedule
 from ..step import Method
 
-MAY_DIFFER = ("seed", "detector", "family")  # the family is compared as the rows have settled it
+# The family is compared as the rows have settled it.
+MAY_DIFFER = "seed", "detector", "family", "dependence"
 
 
 class Options(Settings):
@@ -26,6 +29,41 @@ class Options(Settings):
     detector: Any = drift.DEFAULT
     half_life: float | None = Field(default=None, ge=10)
     frequencies: bool = True
+    dependence: Literal["auto"] | InstanceOf[Markov] | InstanceOf[Level] | None = None
+
+    @property
+    def open(self) -> bool:
+        """The papers' own estimators, and the certified bound, are for Gₙ as it stands."""
+        return isinstance(self.method, Hathaway) and self.schedule.guarantee != "certified"
+
+    @property
+    def wish(self) -> Wish | None:
+        """None if the order of the rows has no say. With no detector, it means nothing."""
+        method, wanted = self.method, self.dependence
+        if wanted is None or not self.open or (wanted == "auto" and self.detector is None):
+            return None
+        assert isinstance(method, Hathaway)
+        # A level has no use for fixed atoms, nor a loss that names atoms for a level.
+        levels = self.loss.points > 1 and not method.fixed
+        return Wish(method, None if isinstance(wanted, str) else wanted, levels, self.half_life)
+
+    def suit(self, family: Family) -> None:
+        self.method.suit(family)
+        if isinstance(self.dependence, Level) and not Level.serves(family):
+            raise ValueError(
+                f"a level is a location, a rate or a probability, which {type(family).__name__} "
+                "does not have here: use dependence=Markov()"
+            )
+
+    @field_validator("dependence", mode="before")
+    @classmethod
+    def _unlearnt(cls, wanted: Any) -> Any:
+        """Another learner's own stands for its kind."""
+        if isinstance(wanted, Markov | Level):
+            return Level(wanted.season) if isinstance(wanted, Level) else Markov()
+        if wanted is None or (isinstance(wanted, str) and wanted == "auto"):
+            return wanted
+        raise ValueError('give "auto", None, dependence.Markov() or dependence.Level()')
 
     @field_validator("detector")
     @classmethod
@@ -41,6 +79,8 @@ class Options(Settings):
             raise ValueError("the certified bound is for rows that count alike: give no half_life")
         if self.schedule.guarantee == "certified" and not self.frequencies:
             raise ValueError("the certified bound needs weights that are frequencies")
+        if self.dependence not in (None, "auto") and not self.open:
+            raise ValueError("a dependence needs the default method, and no certified schedule")
         return self
 
 

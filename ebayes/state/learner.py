@@ -18,6 +18,7 @@ class State(NamedTuple):
     skipped: int = 0
     ledger: Ledger = Ledger()
     monitor: Monitor = Monitor()
+    filter: Any = None  # the state of the dependence in force
 
 
 def described_state(state: State) -> dict[str, Any]:

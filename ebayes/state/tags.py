@@ -10,16 +10,24 @@ from typing import Any
 from .. import drift, families, losses, methods
 from ..data import Rows
 from ..decision import Reader, Rule
+from ..dependence import Level, Markov
+from ..dependence.conjugate import Conjugates
+from ..dependence.forecast import Forecaster, Trail
+from ..dependence.residuals import Mixture
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
 from ..drift.frames import LineFrame, SpaceFrame
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
 from ..inference import Opening
+from ..memory.levels import Levels
+from ..memory.memory import Candidate, Memory
+from ..memory.regimes import Grain, Regimes
+from ..memory.window import Test
 from ..methods.k_means import KMeansEM
 from ..model import Model, Shard
 from ..regret import Ledger
-from ..schedule import Schedule
+from ..schedule import Schedule, Stage
 from ..step import Step
 from ..summary import Correction, Sample
 from ..summary.cells import Cells
@@ -69,6 +77,8 @@ KINDS: frozendict[str, Any] = frozendict(
     DeelyKruse=methods.DeelyKruse,
     EM=methods.EM,
     Hathaway=methods.Hathaway,
+    Level=Level,
+    Markov=Markov,
     MaximumLikelihood=methods.MaximumLikelihood,
     MinimumDistance=methods.MinimumDistance,
     NPMLE=methods.NPMLE,
@@ -78,6 +88,17 @@ KINDS: frozendict[str, Any] = frozendict(
     # What has been learnt
     cells=Cells,
     change=drift.Change,
+    candidate=Candidate,
+    conjugates=Conjugates,
+    forecaster=Forecaster,
+    grain=Grain,
+    levels=Levels,
+    memory=Memory,
+    mixture=Mixture,
+    regimes=Regimes,
+    stage=Stage,
+    test=Test,
+    trail=Trail,
     correction=Correction,
     cusum=Cusum,
     design=Design,

@@ -3,4 +3,4 @@
 from .correction import corrected, finer
 from .method import Choice, Method, StageData
 from .naming import Lineage
-from .record import Step, run
+from .record import Step, chosen, recorded, run

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..dependence import Dependence
 from ..fitting import Fits
 from ..inference import Opening
 from ..prior import Prior
@@ -29,6 +30,7 @@ class Step:
     prior: Prior = field(repr=False)  # Gₙ
     resolution: float = 0.0  # if set, the rule takes each row as an interval this wide
     opening: Opening | None = field(default=None, repr=False)  # the room left beside Gₙ
+    dependence: Dependence | None = None  # in force from this step on
 
     @property
     def order(self) -> int:
@@ -45,15 +47,26 @@ def run(
 ) -> tuple[Step, Fits | None]:
     """The step's record, and the starts for the next one."""
     data = replace(data, most_spikes=method.most_spikes)
+    choice, guarantee = chosen(method, data, guarantee)
+    return recorded(choice, data, n, guarantee, lineage), choice.fits
+
+
+def chosen(method: Method, data: StageData, guarantee: str) -> tuple[Choice, str]:
+    """With the guarantee that it has."""
     if guarantee == "certified":
-        choice, guarantee = certify(method, data)
-    elif len(data.empirical.rows):
-        choice = method.choose(data)
-    else:
-        spikes = data.prior(np.empty(0), np.empty(0))
-        choice = Choice(spikes, spikes, 0.0)
+        return certify(method, data)
+    if len(data.empirical.rows):
+        return method.choose(data), guarantee
+    spikes = data.prior(np.empty(0), np.empty(0))
+    return Choice(spikes, spikes, 0.0), guarantee
+
+
+def recorded(
+    choice: Choice, data: StageData, n: float, guarantee: str, lineage: Lineage, widened: float = 1.0
+) -> Step:
+    """`widened` multiplies the δ of `data`."""
     (best, prior), stage = lineage.name(choice, data), data.stage
-    test = max(choice.distance - data.slack, 0.0), data.slack, choice.distance <= data.tolerance
+    delta = stage.delta * widened
+    test = max(choice.distance - data.slack, 0.0), data.slack, choice.distance <= delta / 2 + data.slack
     resolution = data.felt_interval(prior)
-    step = Step(stage.j, n, stage.delta, *test, guarantee, choice.c, best, prior, resolution)
-    return step, choice.fits
+    return Step(stage.j, n, delta, *test, guarantee, choice.c, best, prior, resolution)

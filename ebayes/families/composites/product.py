@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from functools import partial
 from itertools import pairwise
 from operator import or_
 from typing import Any
@@ -154,6 +155,14 @@ class Product(Composite, Vectors, Padded):
             t = ((x[:, pair] - origin[pair]) / unit[pair] * varies[pair]).max(axis=1)
             views.append((t, steps[pair].sum(axis=0) / unit, orthant(pair, origin, unit)))
         return views
+
+    def margins(self, theta: Array, rows: Rows, u: Array) -> Array:
+        levels = []
+        for part, x, share in zip(self._parts, rows.x.T, u.T, strict=True):
+            cdf = partial(part.family.cdf, theta[..., part.theta], known=part.known(rows.known))
+            below = cdf(x - part.family.discrete)
+            levels.append(below + share * (cdf(x) - below) if part.family.discrete else below)
+        return np.where(np.isnan(rows.x), np.nan, np.stack(levels, axis=-1))
 
     # Atoms
 

@@ -99,7 +99,7 @@ class Hathaway(Method):
             return None
         c = np.where(candidates.c < 1, self.lowest_c(data), candidates.c)
         shrink = np.full(len(candidates), self.ladder(data)[-1].shrink)
-        return Fits(candidates.weights, data.chart.inward(candidates.theta), c, shrink)
+        return replace(candidates, theta=data.chart.inward(candidates.theta), c=c, shrink=shrink)
 
     def choose(self, data: StageData) -> Choice:
         search = self._with_groups(data)

@@ -14,7 +14,7 @@ import numpy as np
 from ...data import Array, Rows
 from ...families import Constraint
 from ...families.numerics.covariances import pseudo_rows
-from ...fitting import EStep, Problem
+from ...fitting import EStep, Problem, transitions
 from ...fitting.moves import middle_and_spread
 from ...summary import Empirical
 
@@ -22,6 +22,7 @@ SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
 CAUTION = 2.8  # more an atom, for the single best member: an average can afford to be bolder
 TEMPERATURE = 1.2  # scores are divided by this before they weight an average
 PLACE, WEIGHT, SCALE = 0.7, 1.7, 0.75  # multipliers on Laplace's three terms
+MOVES = 1.0  # the same, for the transitions of a chain
 WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
 # A search in several columns has more ways to fit noise than Laplace's one maximum allows for.
 PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many
@@ -90,6 +91,8 @@ class Penalty:
             apart = np.square(resp) @ (1 / w) > 0.6 * counts
             kept = resp @ (empirical.noise / w) < (self.noise - 1) / 4 * counts
             price = (price + CAUTION) * np.where(apart & kept, max(RARE, 1 / self.noise), 1)
+        if problem.turns is not None and at.moves is not None:
+            penalty += MOVES * transitions(at.moves, problem.turns.used(fits.weights))[1]
         return penalty + self._unearned(at) + self.noise * (price * used).sum(axis=1)
 
     def _unearned(self, at: EStep) -> Array | float:

@@ -1,0 +1,188 @@
+"""What a forecast leaves, where the noise is fitted: a mixture, learnt like any other."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import special
+
+from ..data import Array, Rows
+from ..inference import Opening, RowPrior, log_density
+from ..prior import Prior
+from .base import dither, normal_scores
+
+# A gain of 0 or 1 would claim that the level, or the noise, is known exactly.
+SURE = 0.002, 0.98
+VALUES = 256  # of the next observation, shared among the parts of a belief
+type Mean = Callable[[Any, float, Any], Any]  # of the level, from a row, its known and its ahead
+
+
+class Belief(NamedTuple):
+    """About the levels of m rows, as a mixture of J parts."""
+
+    shares: Array  # (J, m)
+    mean: Array  # (J, m, d)
+    sd: Array
+    noise: Array  # the spread of a row about its level
+
+
+class Residuals(Protocol):
+    """Rows come with their `ahead`: (m, 2, d), a forecast and a scale."""
+
+    def believed(self, rows: Rows) -> Belief: ...
+
+    def next(self, rows: Rows, known: float) -> tuple[Array, Array]:
+        """Values (V, m, d) of a further row at each row's level, and their chances (V, m)."""
+
+    def log_density(self, rows: Rows) -> Array: ...
+
+    def scores(self, rows: Rows, first: int) -> Array: ...
+
+    @property
+    def mean_one(self) -> Mean:
+        """The posterior mean on floats; it gives None for a row that needs `believed`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Each atom is a group about the forecast. Of what is left, the share `gains` is the level's."""
+
+    prior: Prior
+    gains: Array  # (k, d)
+    opening: Opening
+    rounding: Array  # (d,): the rows' resolution
+
+    @property
+    def ratios(self) -> bool:
+        """Is a residual a row over its forecast, as suits amounts?"""
+        return not self.prior.family.located
+
+    def believed(self, rows: Rows) -> Belief:
+        shift, scale, r = standardised(rows, self.ratios)
+        shares, gains = self._shares(r)
+        centres, spreads = self._centres[:, None], self._spreads[:, None]
+        unseen = np.isnan(r.columns)
+        mean = centres + gains * np.where(unseen, 0, r.columns - centres)
+        kept = self._gains[:, None].clip(*SURE)
+        variances = kept * np.where(unseen, 1, 1 - kept)
+        variances[-1] = 1 - kept[0]  # a jump is known only as well as one row tells it
+        noise = np.sqrt(1 - np.vstack([kept[:-1], kept[:1]])) * spreads * scale
+        return Belief(shares, shift + scale * mean, np.sqrt(variances) * spreads * scale, noise)
+
+    def next(self, rows: Rows, known: float) -> tuple[Array, Array]:
+        belief, (errors, chances) = self.believed(rows), self._grid
+        spread = np.hypot(belief.sd, belief.noise)
+        values = belief.mean[:, None] + spread[:, None] * errors[:, :, None]
+        used = belief.shares.any(axis=1)
+        shares = (belief.shares[used, None] * chances[:, None]).reshape(-1, len(rows))
+        return values[used].reshape(len(shares), *spread.shape[1:]), shares
+
+    def log_density(self, rows: Rows) -> Array:
+        _, scale, r = standardised(smeared(rows, self.rounding, self.ratios, 0), self.ratios)
+        with np.errstate(over="ignore"):
+            log = log_density(self.prior, self.prior.family.scorable(r))
+        return log - (np.log(scale) * ~np.isnan(r.columns)).sum(axis=1)
+
+    def scores(self, rows: Rows, first: int) -> Array:
+        r = standardised(smeared(rows, self.rounding, self.ratios, first), self.ratios)[2]
+        weights = np.broadcast_to(self.prior.weights[:, None], (len(self.prior), len(r)))
+        half = 1e-9 * bool(self.opening.exact or self.ratios)  # for ties, such as exact zeros
+        return normal_scores(self.prior, weights, r, half, first)
+
+    @cached_property
+    def mean_one(self) -> Mean:
+        prior, ratios, exp = self.prior, self.ratios, math.exp
+        centres, gains = self._centres[:-1], self.gains
+        base, floor = prior.family.base_scorer(), float(self._row_prior.ordinary(1.0).item())
+        if prior.family.multivariate:
+            score, weights = prior.family.scorer(prior.theta), np.log(prior.weights)
+
+            def vector(x: Array, known: float, ahead: Any) -> list[float] | None:
+                shift, scale = ahead
+                if not np.abs(r := (x - shift) / scale).max() < 1e6:
+                    return None
+                odds = np.exp((log := weights + score(r, 1.0)) - (top := log.max()))
+                if prior.idle is not None or not top + base(r, 1.0) > floor:
+                    return None
+                return (shift + scale * (odds @ (centres + gains * (r - centres))) / odds.sum()).tolist()
+
+            return vector
+        kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
+        offsets = (centres * (1 - gains)).ravel().tolist()
+        terms = list(zip(kernels, prior.weights.tolist(), offsets, gains.ravel().tolist(), strict=True))
+        least = max(exp(min(floor - base(1.0, 1.0), 400)), 1e-150)
+
+        def mean(x: float, known: float, ahead: Any) -> float | None:
+            shift, scale = (0.0, ahead[0]) if ratios else ahead
+            r, total, level = (x - shift) / scale, 0.0, 0.0
+            for kernel, weight, offset, gain in terms:
+                total += (p := weight * exp(kernel(r, 1.0)))
+                level += p * (offset + gain * r)
+            ordinary = total > least * (r or 1.0) if ratios else total > least
+            return shift + scale * level / total if ordinary else None
+
+        return mean
+
+    def _shares(self, r: Rows) -> tuple[Array, Array]:
+        """Of each atom, and last of a jump; and their gains, ready to meet the rows."""
+        posterior = self._row_prior.posterior(r)
+        novel = np.zeros(len(r)) if posterior.novel is None else posterior.novel
+        return np.vstack([posterior.probabilities * (1 - novel), novel]), self._gains[:, None]
+
+    @cached_property
+    def _row_prior(self) -> RowPrior:
+        return RowPrior(self.prior, opening=self.opening)
+
+    @cached_property
+    def _heaviest(self) -> list[int]:
+        """The atoms, and then the one whose noise a jump is taken to have."""
+        return [*range(len(self.prior)), int(self.prior.weights.argmax())]
+
+    @cached_property
+    def _gains(self) -> Array:
+        return np.vstack([self.gains, np.ones(self.prior.dimension)])
+
+    @cached_property
+    def _centres(self) -> Array:
+        centres = self.prior.family.centre(self.prior.theta, 1.0)
+        return centres.reshape(len(self.prior), -1)[self._heaviest]
+
+    @cached_property
+    def _spreads(self) -> Array:
+        spreads = self.prior.family.spread(self.prior.theta, 1.0)
+        return spreads.reshape(len(self.prior), -1)[self._heaviest]
+
+    @cached_property
+    def _grid(self) -> tuple[Array, Array]:
+        """Each part's errors (J, P, d), in its spreads, and their chances (P,)."""
+        prior = self.prior
+        if prior.family.multivariate:
+            u = np.random.default_rng(0).random((VALUES // 4, prior.dimension))
+            u, chances = np.vstack([u, 1 - u]), np.ones(VALUES // 2)
+        else:
+            scores = np.linspace(-5, 5, max(VALUES // len(prior), 48))
+            u, chances = special.ndtr(scores), np.exp(-scores * scores / 2)
+        values = prior.family.quantile(prior.theta, u, 1.0).reshape(len(prior), len(u), -1)
+        errors = (values[self._heaviest] - self._centres[:, None]) / self._spreads[:, None]
+        return errors, chances / chances.sum()
+
+
+def standardised(rows: Rows, ratios: bool) -> tuple[Array, Array, Rows]:
+    """Each row's shift and scale (m, d), and its residual."""
+    assert rows.ahead is not None
+    forecast = rows.ahead[:, 0]
+    shift, scale = (0 * forecast, forecast) if ratios else (forecast, rows.ahead[:, 1])
+    with np.errstate(over="ignore"):
+        r = ((rows.columns - shift) / scale).clip(-1e100, 1e100)
+    return shift, scale, Rows(r.reshape(rows.x.shape), w=rows.w)
+
+
+def smeared(rows: Rows, rounding: Array, ratios: bool, first: int) -> Rows:
+    """Each value at random in its rounding interval, or a steady stream's residuals would be ties."""
+    if not rounding.any():
+        return rows
+    x = rows.columns + rounding * (dither(first, rows.columns.shape) - 0.5)
+    return replace(rows, x=(np.abs(x) * (rows.columns > 0) if ratios else x).reshape(rows.x.shape))

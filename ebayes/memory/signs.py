@@ -1,0 +1,57 @@
+"""A quick look for dependence, so that independent rows need not pay for fitting any."""
+
+import math
+
+import numpy as np
+
+from ..data import TINY, Array, Rows
+from ..dependence.level import positions, precisions
+from ..families import Family
+from .seasons import season_of
+
+SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before it
+SIGN = 2.7  # standard errors
+FARTHEST = 5.0  # mean absolute deviations
+MOST_NUMBERS = 2**14
+LEAST_MOVES = 16  # of a column that is sorted, beside others that are not
+
+
+def shows_dependence(family: Family, rows: Rows, seasons: bool) -> bool:
+    """Are rows like those just before them, in value or in size, or like those a season ago?"""
+    rows = rows[-max(MOST_NUMBERS // rows.columns.shape[1], 256) :]
+    z = _standardised(positions(family, rows))
+    if np.ndim(rows.known):
+        z *= np.sqrt(np.minimum(precisions(family, rows.known, rows.typical_known()), 1))[:, None]
+    (m, d), size = z.shape, np.abs(z)
+    both = np.hstack([z, size - size.mean(axis=0)])
+    sums, squares = np.cumsum(both, axis=0), np.vecdot(both, both, axis=0) / m + TINY
+    limit = math.sqrt(SIGN**2 + 2 * math.log(d))
+    for span in (span for span in SPANS if 4 * span < m):
+        before = sums[:-1].copy()
+        before[span:] -= sums[: -span - 1]
+        scores = np.vecdot(both[1:], before, axis=0) / squares / math.sqrt(span * m)
+        scores[:d] = np.abs(scores[:d]) if span == 1 else scores[:d]  # rows may alternate
+        if max(scores.max(), scores.reshape(2, d).mean(axis=1).max() * d**0.5 * 0.7) > limit:
+            return True
+    return seasons and season_of(z, ()) is not None
+
+
+def in_order_of_value(rows: Rows) -> bool:
+    """Are they a sorted table? Its order says nothing of how the rows came."""
+    table = rows[~rows.missing].columns
+    changes = np.diff(table, axis=0)
+    up, down = (changes > 0).sum(axis=0), (changes < 0).sum(axis=0)
+    least = 1 if table.shape[1] == 1 else min(LEAST_MOVES, len(table) / 2)
+    return bool(np.any((np.minimum(up, down) == 0) & (up + down >= least)))
+
+
+def _standardised(y: Array) -> Array:
+    """With 0 for a gap. Clipped, and then centred again, so that a wild value cannot hide the rest."""
+    seen = y == y
+    gapped, count = not seen.all(), np.maximum(seen.sum(axis=0), 1)
+    z = np.where(seen, y, 0) if gapped else y
+    for _ in range(2):
+        z = z - z.sum(axis=0) / count
+        z = z * seen if gapped else z
+        z = (z / (np.abs(z).sum(axis=0) / count + TINY)).clip(-FARTHEST, FARTHEST)
+    return z

@@ -1,0 +1,67 @@
+"""What a dependence is fitted to, and what a fit must offer."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..data import Array, Rows
+from ..dependence import Dependence
+from ..methods import Hathaway
+from ..prior import Prior
+from ..step import Choice, StageData, Step
+
+
+@dataclass(frozen=True)
+class Window:
+    """The latest turns of a stream at a step. A turn that taught nothing is a row of NaN."""
+
+    turns: Rows
+    age: int  # the turns since the last change, which may be more than are kept
+    new: int  # those since the last step
+    method: Hathaway
+    data: StageData  # the step's own, for rows in no order
+    choice: Choice  # and what it chose for them
+    urgent: bool = False  # something has just happened that the fit in force did not predict
+
+    @cached_property
+    def since_change(self) -> Rows:
+        return self.turns[-self.age :]
+
+
+class Test(NamedTuple):
+    """A step's figures for the band."""
+
+    delta: float
+    distance: float
+    slack: float
+    accepted: bool
+
+
+class Fitted(Protocol):
+    @property
+    def dependence(self) -> Dependence: ...
+
+    @property
+    def price(self) -> float:
+        """What its log-likelihood gains by being fitted to the rows that it is judged on."""
+
+    def chosen(self, choice: Choice, data: StageData) -> Choice:
+        """The mixture of all the rows, given the one that was chosen with no regard to order."""
+
+    def recorded(self, step: Step) -> Step:
+        """With this dependence in force."""
+
+
+def price_of(prior: Prior, n: float) -> float:
+    """BIC's, for a mixture."""
+    d, p = prior.dimension, prior.theta.shape[1]
+    size = d * (d + 3) / 2 if p > d * d and d > 1 else p  # a covariance is kept whole
+    return (len(prior) * (size + 1) - 1) * np.log(max(n, 2)) / 2
+
+
+def evenly(rows: Rows) -> Rows:
+    """With weights of mean 1, since the rows of one turn say no more of the next than one does."""
+    w: Array = rows.w if rows.importance is None else rows.w * rows.importance
+    return replace(rows, w=(w / w.mean()).clip(1e-9), importance=None)
