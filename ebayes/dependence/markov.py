@@ -68,13 +68,18 @@ class Markov(Dependence):
         return Regime(self, state)
 
     def log_density(self, rows: Rows) -> Array:
-        assert rows.ahead is not None
         log = log_likelihoods(self.prior, rows, self.resolution, whole=True)
-        return Posterior(log, rows.ahead.T).log_marginal
+        return Posterior(log, self._weights(rows)).log_marginal
 
     def scores(self, rows: Rows, first: int) -> Array:
-        assert rows.ahead is not None
-        return normal_scores(self.prior, rows.ahead.T, rows, self._half, first)
+        return normal_scores(self.prior, self._weights(rows), rows, self._half, first)
+
+    def followed(self, rows: Rows) -> Rows:
+        """With no transitions, the rows are independent."""
+        return rows if self.transition is None else super().followed(rows)
+
+    def _weights(self, rows: Rows) -> Array:
+        return self.prior.weights[:, None] if rows.ahead is None else rows.ahead.T
 
     @cached_property
     def inflation(self) -> float:

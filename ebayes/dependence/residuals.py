@@ -88,7 +88,7 @@ class Mixture:
 
     def scores(self, rows: Rows, first: int) -> Array:
         r = standardised(smeared(rows, self.rounding, self.ratios, first), self.ratios)[2]
-        weights = np.broadcast_to(self.prior.weights[:, None], (len(self.prior), len(r)))
+        weights = self.prior.weights[:, None]
         half = 1e-9 * bool(self.opening.exact or self.ratios)  # for ties, such as exact zeros
         return normal_scores(self.prior, weights, r, half, first)
 

@@ -14,6 +14,7 @@ from . import tables
 from .cusum import Cusum
 from .detector import RUN, TwoSample, beyond
 from .frames import laid_out
+from .strain import Strain
 
 WINDOW = 1024  # the latest rows, kept to start again from
 BIRTHS = (128, 1024, 8192)  # the ages at which a better frame is made
@@ -34,6 +35,7 @@ class Monitor(NamedTuple):
     began: int | None = None  # the age before the first row of what may be a frequency table
     listed: int = 0  # the age at the last look that found one
     acted: bool = False  # on the table's last row
+    strain: Strain = Strain()
 
     @property
     def table(self) -> int:
@@ -87,7 +89,7 @@ class Monitor(NamedTuple):
                 cusums, looks, since = _looking(cusums, looks, age, block, last, detector, seed)
                 if since is not None:
                     if listed < cusums[0].born or age - listed > WINDOW:
-                        return Monitor(looks=looks), end, since
+                        return self.afresh()._replace(looks=looks), end, since
                     cusums = ()  # it was a table that they saw
                 if best is not None and age >= BIRTHS[0] and not (cusums and age % WINDOW):
                     cusums = _renewed(cusums, age, block, last, best)
@@ -95,7 +97,10 @@ class Monitor(NamedTuple):
                 rows = rows[:end]
         window, held = self._keeping(rows)
         age += len(rows) - taken
-        return Monitor(age, looks, cusums, window, held, began, listed, self.acted), len(rows), None
+        return Monitor(age, looks, cusums, window, held, began, listed, *self[7:]), len(rows), None
+
+    def afresh(self) -> Monitor:
+        return Monitor(looks=self.looks, strain=Strain(calls=self.strain.calls))
 
     def compact(self) -> Monitor:
         """The same whatever pieces the rows came in."""

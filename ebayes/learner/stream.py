@@ -18,7 +18,6 @@ from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
 from ..dependence import Follower
 from ..drift import Monitor
-from ..drift.frames import standard
 from ..drift.tables import heavy
 from ..memory import Memory
 from ..model import Model, Options
@@ -27,6 +26,7 @@ from ..state import State
 from ..summary import BATCH
 from .buffer import Buffer
 from .table import Asked, Table, refitted
+from .watching import Look, look, watched
 
 STRETCH = 16_000  # rows that a filter takes at a time, to stay in the cache
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
@@ -274,8 +274,12 @@ class Stream:
             model = replace(model, memory=Memory())
         if fresh is None:
             model = model.stepping(self.options, self._n, ordered)
-        else:
+        elif len(fresh):
             model = model.alarmed(self.options, self._n, fresh)
+        elif tried := model.explained(self.options, self._n):
+            model = tried
+        else:
+            return
         if model.changes and not self._model.changes:
             _tell(
                 f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "
@@ -300,7 +304,7 @@ class Stream:
     def _renew(self, model: Model, held: Rows | None = None) -> None:
         """Go on with another rule."""
         if (model.dependence is None) != (self._model.dependence is None):
-            self._monitor = Monitor(looks=self._monitor.looks)  # it is to see other things
+            self._monitor = self._monitor.afresh()  # it is to see other things
         self._start(model, held)
         self._follow(model.filtered())
 
@@ -356,33 +360,15 @@ class Stream:
 
     @property
     def _watched(self) -> bool:
-        """With no detector, the monitor starts at the first weighted row, to look for tables."""
-        return self.options.detector is not None or self._monitor.age > 0
+        return watched(self.options, self._monitor)
 
-    def _watching(self, rows: Rows, counts: Array | None) -> tuple[Monitor, int, Rows | None]:
-        """The monitor after these turns, how many it took, and at an alarm the rows behind it."""
-        options, model, monitor = self.options, self._model, self._monitor
-        if not rows.w.all():
-            if not len(kept := np.flatnonzero(rows.w)):
-                return monitor, len(rows), None
-            later, taken, fresh = self._watching(rows[kept], None if counts is None else counts[kept])
-            stopped = taken < len(kept) or fresh is not None or bool(later.table) != bool(monitor.table)
-            return later, int(kept[taken - 1]) + 1 if stopped else len(rows), fresh
-        if model.dependence is not None:
-            if options.detector is None:
-                return monitor, len(rows), None
-            scores = Rows.of(model.dependence.scores(rows, monitor.age))
-            return monitor.after(scores, options.detector, standard(rows.x.shape[1:]), options.seed)
-        weighted = rows.w != 1
-        if not self._watched and not weighted[0]:
-            return monitor, int(weighted.argmax()) or len(rows), None
-        counts = counts if weighted.any() else None
-        return monitor.after(rows, options.detector, model.best, options.seed, counts)
+    def _watching(self, turns: Rows, counts: Array | None) -> Look:
+        return look(self.options, self._model, self._monitor, turns, counts)
 
-    def _looked(self) -> tuple[Monitor, int, Rows | None]:
+    def _looked(self) -> Look:
         """What the monitor makes of the single rows that it has not had."""
         if not self._watched or self._seen == len(self._buffer.values):
-            return self._monitor, 0, None
+            return Look(self._monitor, 0)
         rows, dependence = self._buffer.singles(self._seen), self._model.dependence
         if dependence is not None:
             rows = replace(rows, ahead=dependence.stacked(self._buffer.aheads[self._seen :]))
@@ -392,6 +378,8 @@ class Stream:
         self._due = self._size - self._buffer.in_blocks
         if self._watched:
             self._due = min(self._due, self._seen + self._monitor.due)
+            if self._model.alert:
+                self._due = min(self._due, self._seen + self._monitor.strain.due)
 
 
 def _as_turns(rows: Rows) -> Rows:

@@ -9,9 +9,8 @@ from scipy import special
 
 from ..data import Array, Rows
 from ..dependence import Dependence, Level, Markov
-from ..inference import Posterior, log_likelihoods
+from ..families import Family
 from ..methods import Hathaway
-from ..prior import Prior
 from ..schedule import Stage
 from ..step import Choice, StageData
 from .levels import Levels
@@ -90,6 +89,11 @@ class Memory:
         turns = self.turns[-FORGOTTEN:] if isinstance(dependence, Markov) else self.turns
         return dependence.run(dependence.start(turns), turns)[1]
 
+    def shows_dependence(self, family: Family, seasons: bool) -> bool:
+        if self.turns is None or self.age < LEAST_ROWS:
+            return False
+        return shows_dependence(family, self.turns[-min(self.age, KEPT_IDLE) :], seasons)
+
     def latest(self, count: int) -> Rows:
         """The turns that hold the last `count` rows."""
         assert self.turns is not None
@@ -115,14 +119,8 @@ class Memory:
             candidates = (Candidate(), own) if leader else (own, Candidate())
             return replace(self, new=0, candidates=candidates, leader=leader, stage=data.stage)
         idle = replace(self, new=0, candidates=(Candidate(), Candidate()), leader=None)
-        rows = window.since_change[-KEPT_IDLE:]
-        if self.leader is None and (
-            len(rows) < LEAST_ROWS
-            or not (
-                any(each.fit and each.score > 0 for each in self.candidates)
-                or shows_dependence(data.family, rows, data.stage.j % 2 == 0)
-            )
-        ):
+        promising = any(each.fit and each.score > 0 for each in self.candidates)
+        if not (promising or self.shows_dependence(data.family, data.stage.j % 2 == 0)):
             return idle
         if in_order_of_value(window.since_change) and self.age >= len(self.turns):
             return idle
@@ -130,7 +128,7 @@ class Memory:
 
     def _compared(self, wish: Wish, window: Window) -> Memory:
         data, prior = window.data, window.choice.prior
-        independent = _independent(prior, data.felt_interval(prior))
+        independent = Markov(prior=prior, resolution=data.felt_interval(prior))
         allowed = len(window.choice.best) <= MOST_STATES, wish.levels and Level.serves(data.family)
         candidates = [each if ok else Candidate() for each, ok in zip(self._scored(), allowed, strict=True)]
         best = max([0.0, *(each.score for each in candidates if each.fit)])
@@ -200,19 +198,10 @@ def _has_memory(fit: Fitted) -> bool:
     return not (isinstance(fit, Regimes) and len(fit.dependence.prior) == 1)
 
 
-def _independent(prior: Prior, resolution: float) -> Markov:
-    return Markov(prior=prior, resolution=resolution)
-
-
 def _log_likelihoods(dependences: list[Dependence], turns: Rows, count: int) -> Array:
     """Of the rows in the last `count` turns, under each."""
     count, logs = min(count, SEARCHED), []
     for each in dependences:
-        if isinstance(each, Markov) and each.transition is None:
-            rows = turns[-count:]
-            log = log_likelihoods(each.prior, rows[~rows.missing], each.resolution, whole=True)
-            logs.append(Posterior(log, each.prior.weights[:, None]).log_marginal)
-            continue
         rows = each.followed(turns[-2 * count :] if isinstance(each, Markov) else turns)[-count:]
         logs.append(each.log_density(rows[~rows.missing]))
     table = np.nan_to_num(logs, nan=-1e300)

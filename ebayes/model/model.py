@@ -11,7 +11,7 @@ import numpy as np
 from .. import drift, step
 from ..data import Array, Rows
 from ..decision import Reader, Rule
-from ..dependence import Dependence
+from ..dependence import Dependence, Markov
 from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
 from ..memory import Memory
@@ -29,6 +29,7 @@ MOST_STEPS = 512  # kept, of a stream that changes or is forgotten
 MOST_CHANGES = 10_000
 ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
 GUESS_RATIO = 1.2  # of the counts at which the rule changes before the first step
+ALERT_FROM = 20  # rows; before that, steps are close together
 NO_MEMORY = Memory()
 FORGOTTEN = 1e-3  # of a new row's weight
 
@@ -75,6 +76,17 @@ class Model:
     @property
     def dependence(self) -> Dependence | None:
         return self.rule.dependence
+
+    @cached_property
+    def independent(self) -> Markov:
+        """Gₙ, for rows that do not depend on each other."""
+        return Markov(prior=self.steps[-1].prior, resolution=self.steps[-1].resolution)
+
+    @cached_property
+    def alert(self) -> bool:
+        """Is a new regime to be expected?"""
+        memory = self.memory
+        return memory.age >= ALERT_FROM and bool(self.j) and memory.untried and memory.leader != 1
 
     @property
     def origin(self) -> float:
@@ -210,14 +222,21 @@ class Model:
         if self.dependence is not None:
             fresh = (fresh := memory.latest(len(seen)))[fresh.w > 0]
         doubtful = options.wish is not None and memory.untried
-        if doubtful and (tried := self.stepping(options, n, urgent=True)).dependence:
+        if doubtful and (tried := self.explained(options, n)):
             return tried
         changed = self._restarting(options, n, fresh, self._moved(seen))
         if options.wish and not doubtful and self.changes and changed.best is not None:
             returned = earlier.have_returned(earlier.stretches(self.steps, self.changes), changed.best, fresh)
-            if returned and (tried := self.stepping(options, n, urgent=True)).dependence:
+            if returned and (tried := self.explained(options, n)):
                 return tried
         return changed
+
+    def explained(self, options: Options, n: float) -> Model | None:
+        """After a step that is not due, if some dependence is then in force."""
+        if self.dependence is None and not self.memory.shows_dependence(self.family, False):
+            return None
+        tried = self.stepping(options, n, urgent=True)
+        return tried if tried.dependence else None
 
     def _moved(self, seen: Rows) -> tuple[Hashable, ...]:
         """The columns in which the rows differ from those before, or from what was predicted."""

@@ -17,6 +17,7 @@ from ..dependence.residuals import Mixture
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
 from ..drift.frames import LineFrame, SpaceFrame
+from ..drift.strain import Strain
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
 from ..inference import Opening
@@ -97,6 +98,7 @@ KINDS: frozendict[str, Any] = frozendict(
     mixture=Mixture,
     regimes=Regimes,
     stage=Stage,
+    strain=Strain,
     test=Test,
     trail=Trail,
     correction=Correction,
