@@ -106,6 +106,11 @@ def test_regret_falls(case):
     assert late.current < max(early.current / 15, near * late.bayes_risk)
 
 
+def test_a_cauchy_in_a_union_leaves_the_regret_finite():
+    (case,) = (case for case in CASES if case.name == "normal or cauchy")
+    assert learnt(case.name)[0].regret(case.truth).current < 5  # far rows are no new θ
+
+
 @every_family
 def test_estimated_regret_is_of_the_right_size(case):
     early, late = learnt(case.name)

@@ -76,13 +76,14 @@ class Tails:
 
     @property
     def boundless(self) -> bool:
-        """Is the family's noise as heavy-tailed as a Cauchy? Then no row is a sign of a new θ."""
-        family = self.prior.family
-        if not family.located or family.multivariate:
+        """Is some atom's noise as heavy-tailed as a Cauchy? Then no row is a sign of a new θ."""
+        family, d = self.prior.family, self.prior.dimension
+        if family.discrete or family.support[0] == 0 or family.law == ("norm",):
             return False
-        far = self._centres[0] + self._spreads[0] * np.array([1e4, 1e5])
-        nearer, further = family.log_kernel(self.prior.theta[0], Rows.of(far, self.known)).tolist()
-        return nearer - further < 2.5 * math.log(10) and further > -100
+        steps = np.array([1e4, 1e5])[:, None, None] * np.diag(self._spreads.max(axis=0))
+        far = (self._centres[0] + steps).reshape((-1, d) if family.multivariate else -1)
+        log = family.log_density(self.prior.theta, Rows.of(far, self.known)).reshape(-1, 2, d)
+        return bool(np.any((log[:, 0] - log[:, 1] < 2.5 * math.log(10)) & (log[:, 1] > -100)))
 
     def _cauchy(self, known: Any) -> tuple[Array, Array, Array, Array]:
         """Its middle and width, the chance that it shows, and the squares that noise alone has."""
