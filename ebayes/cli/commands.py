@@ -113,6 +113,12 @@ def group() -> None:
 @bounds_option(help="The range of actions for module:function.")
 @click.option("--almost-sure/--no-almost-sure", default=None, help="Step at M(j), not at N(j).")
 @click.option("--drift/--no-drift", default=None, help="Look for changes (the default), or not.")
+@click.option(
+    "--dependence",
+    metavar="KIND",
+    help="Of a row on those before it: auto (the default), none, markov, level or "
+    "'level(season=48)'.",
+)
 @click.option("--seed", type=click.IntRange(0), help="Of what is random in the fit.  [default: 0]")
 @click.option("-o", "--output", type=FILE, help="Write here, in the format of its suffix.")
 @click.option("--state", type=FILE, help="Resume from this file, and checkpoint to it.")

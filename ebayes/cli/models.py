@@ -15,6 +15,7 @@ from ..keyed import Keyed
 from ..learner import Learner
 from ..schedule import Schedule
 from ..state import Envelope, Format, StateError
+from . import specs
 from .reading import Roles, Values, folded
 from .request import Request
 lazy from ..estimators import MixtureClassifier
@@ -185,6 +186,10 @@ def fresh(request: Request, roles: Roles) -> Decider:
         settings.setdefault("family", getattr(families, NATURAL[known[0]])())
     if request.drift is False:
         settings["detector"] = None
+    if request.dependence is not None:
+        if roles.label:
+            raise ValueError("--dependence and --label cannot go together")
+        settings["dependence"] = specs.dependence(request.dependence)
     if request.frequencies is False:
         if roles.label:
             raise ValueError("--no-frequencies and --label cannot go together")
@@ -241,6 +246,14 @@ def check_against(model: Decider, request: Request, roles: Roles) -> None:
             flag = name.replace("_", "-")
             option = f"--seed {value}" if name == "seed" else f"--{'no-' * (not value)}{flag}"
             raise ValueError(f"{request.state} was made with {option}, which cannot be changed")
+    if (
+        request.dependence is not None
+        and specs.dependence(request.dependence) != options.dependence
+    ):
+        made = str(options.dependence).lower().replace("season=none", "").removesuffix("()")
+        raise ValueError(
+            f"{request.state} was made with --dependence {made}, which cannot be changed"
+        )
     family = learner.family or (families.Normal() if len(roles.columns) < 2 else None)
     takes, kind = family and family.known, type(family or families.MultivariateNormal()).__name__
     for role in NATURAL:

@@ -27,6 +27,7 @@ class Request(Settings):
     bounds: tuple[float, float] | None = None
     almost_sure: bool | None = None
     drift: bool | None = None
+    dependence: str | None = None
     frequencies: bool | None = None
     seed: int | None = None
     output: Path | None = None

@@ -1,4 +1,4 @@
-"""Families and losses, from the words that name them."""
+"""Families, losses and dependences, from the words that name them."""
 
 import ast
 import inspect
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, model_validator
 
+from .. import dependence as dependences
 from .. import families, losses
 from ..data import Settings
 
@@ -57,6 +58,15 @@ def family(spec: str) -> families.Family:
     if not isinstance(found, families.Family):
         raise ValueError(f"{spec} is not a family")
     return found
+
+
+def dependence(spec: str) -> Any:
+    if (word := spec.strip().lower()) in ("auto", "none"):
+        return None if word == "none" else word
+    try:
+        return _built(spec, dependences, dependences.Dependence)
+    except ValueError as error:
+        raise ValueError(str(error).replace("choose from", "choose from auto, none,")) from None
 
 
 def loss(spec: str, actions: Sequence[str] = (), bounds: Sequence[float] | None = None) -> Any:

@@ -73,6 +73,8 @@ def _keys(keyed: Keyed, shared: Learner, regret: bool) -> list[str]:
 def _fit(learner: Learner) -> list[str]:
     step = learner.steps[-1]
     text = [str(step.best)]
+    if step.dependence is not None:
+        text.append(step.dependence.in_words())
     if step.misfit:
         text.append(
             f"Misfit: no mixture of {type(learner.family).__name__} is within {step.delta / 2:.3g} "

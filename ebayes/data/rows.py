@@ -95,6 +95,13 @@ class Rows:
         unknown = np.isnan(self.known)
         return unknown if unknown.ndim else np.full(len(self.x), unknown)
 
+    def as_turns(self) -> Self:
+        """A row that teaches nothing keeps its place in the order: all NaN, with a weight of 0."""
+        if not (unused := self.missing | (self.w == 0)).any():
+            return self
+        x = np.ascontiguousarray(np.where(unused, np.nan, self.x.T).T)
+        return replace(self, x=x, w=np.where(unused, 0.0, self.w))
+
     def table(self, *left_out: str) -> Array:
         """The fields that these rows have, side by side."""
         names = [name for name, values in self.fields.items() if values is not None]

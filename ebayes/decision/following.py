@@ -40,8 +40,13 @@ def foreseeing(
     if isinstance(dependence, Markov):
         return lambda ahead: general(ahead) if (a := policy.choose_one(ahead)) is None else a
     assert isinstance(dependence, Level)
-    inner, residuals = loss.loss if isinstance(loss, NextObservation) else loss, dependence.residuals
-    moves_with_rows = isinstance(inner, SquaredError | Quantile | AbsoluteError) and not inner.target
+    inner, residuals = (
+        loss.loss if isinstance(loss, NextObservation) else loss,
+        dependence.residuals,
+    )
+    moves_with_rows = (
+        isinstance(inner, SquaredError | Quantile | AbsoluteError) and not inner.target
+    )
     if not (moves_with_rows and isinstance(residuals, Mixture)) or dependence.family.multivariate:
         return general
     if residuals.ratios:

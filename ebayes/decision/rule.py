@@ -127,7 +127,9 @@ class Rule:
         if self.prior is None:
             return np.ones((1, len(rows))), (~rows.missing).astype(float)
         levelled = isinstance(self.dependence, Level)  # the atoms are those of all the rows
-        posterior = self.row_prior.posterior(replace(rows, ahead=None) if levelled else self._placed(rows))
+        posterior = self.row_prior.posterior(
+            replace(rows, ahead=None) if levelled else self._placed(rows)
+        )
         novel = posterior.novel if self.loss.points > 1 else None
         if self.loss.averaged and self.prior.family.noiseless and not np.all(rows.known):
             novel = np.where((rows.known == 0) & ~rows.missing, 1.0, 0 if novel is None else novel)

@@ -56,6 +56,9 @@ class Dependence(ABC):
     def inflation(self) -> float:
         """At most, how many rows it takes to tell as much about G as one independent row."""
 
+    @abstractmethod
+    def in_words(self) -> str: ...
+
     def stacked(self, aheads: list[Any]) -> Array:
         """`Rows.ahead`, from what a follower gave for each row."""
         return np.array(aheads)

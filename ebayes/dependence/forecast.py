@@ -48,7 +48,9 @@ class Forecaster:
 
     def start(self, y: Array) -> Trail:
         """Before the values y. The first stands for those that came earlier."""
-        first = np.where((y == y).any(axis=0), y[(y == y).argmax(axis=0), np.arange(y.shape[1])], self.origin)
+        first = np.where(
+            (y == y).any(axis=0), y[(y == y).argmax(axis=0), np.arange(y.shape[1])], self.origin
+        )
         recent, means = (np.tile(first, (size, 1)) for size in (max(self.lags), len(self.rates)))
         return Trail(0, recent, means, np.tile(self.usual_error, (len(self.error_rates), 1)))
 
@@ -76,7 +78,13 @@ class Walker:
         self, forecaster: Forecaster, trail: Trail, vectors: bool, read: Read | None = None
     ) -> None:
         def own(values: Array) -> Any:
-            return values[..., 0].tolist() if not vectors else list(values) if values.ndim > 1 else values
+            return (
+                values[..., 0].tolist()
+                if not vectors
+                else list(values)
+                if values.ndim > 1
+                else values
+            )
 
         f, larger = forecaster, np.maximum if vectors else max
         age, recent, means, errors = trail.age, *map(own, trail[1:])
@@ -95,7 +103,9 @@ class Walker:
             for j, weight in on_means:
                 forecast = forecast + weight * (means[j] - origin)
             forecast = min(max(forecast + origin, low), high) if limited else forecast + origin
-            return forecast, dot(errors, on_errors) + least + on_height * larger(forecast - base, 0.0)
+            return forecast, dot(errors, on_errors) + least + on_height * larger(
+                forecast - base, 0.0
+            )
 
         def learn(y: Any, known: float) -> None:
             nonlocal age, means, errors

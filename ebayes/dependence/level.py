@@ -75,6 +75,10 @@ class Level(Dependence):
         learnt = "" if self.forecaster is None else f", gain={np.round(self.gain, 3).tolist()}"
         return f"Level(season={self.season}{learnt})"
 
+    def in_words(self) -> str:
+        season = f", which repeats every {self.season:,} rows" * bool(self.season)
+        return f"The rows follow a moving level{season}. The atoms describe all of them together."
+
     def start(self, rows: Rows) -> Trail:
         return self.forecaster.start(positions(self.family, rows))
 
@@ -113,7 +117,9 @@ class Level(Dependence):
             values, chances = self.residuals.next(rows, loss.next_known(self.family))
             values = self._shaped(values.clip(*self.family.support))
             smooth = not self.family.discrete
-            return loss.loss.each(Points(values, chances, smooth, lambda x, _: _listed(x), np.asarray))
+            return loss.loss.each(
+                Points(values, chances, smooth, lambda x, _: _listed(x), np.asarray)
+            )
         belief = self.residuals.believed(rows)
         if type(loss) is SquaredError and loss.target is None:
             mean = np.einsum("jm,jmd->md", belief.shares, belief.mean)

@@ -51,6 +51,13 @@ class Markov(Dependence):
         lasting = ", ".join(f"{rows:,.1f}" for rows in self.durations)
         return f"Markov(ids={list(self.prior.ids)}, durations=[{lasting}])"
 
+    def in_words(self) -> str:
+        ranked = np.argsort(-self.prior.weights, kind="stable")[:8]
+        each = (f"{self.durations[i]:,.1f} for atom {self.prior.ids[i]}" for i in ranked)
+        if len(ranked) == 1:
+            return "The rows have shown only one regime."
+        return f"The rows come in regimes. The mean number of rows in a run is {', '.join(each)}."
+
     def start(self, rows: Rows) -> Array:
         return self.prior.weights
 
@@ -97,7 +104,9 @@ class Markov(Dependence):
 
     def _floor(self, rows: Rows) -> Array | float:
         """A row whose log density is below this under every atom is far from them all."""
-        return self._usual_floor - (np.log(np.maximum(rows.known, 1e-100) / self._known) * self._growth)
+        return self._usual_floor - (
+            np.log(np.maximum(rows.known, 1e-100) / self._known) * self._growth
+        )
 
     @cached_property
     def _usual_floor(self) -> float:

@@ -107,12 +107,16 @@ class Mixture:
                 odds = np.exp((log := weights + score(r, 1.0)) - (top := log.max()))
                 if prior.idle is not None or not top + base(r, 1.0) > floor:
                     return None
-                return (shift + scale * (odds @ (centres + gains * (r - centres))) / odds.sum()).tolist()
+                return (
+                    shift + scale * (odds @ (centres + gains * (r - centres))) / odds.sum()
+                ).tolist()
 
             return vector
         kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
         offsets = (centres * (1 - gains)).ravel().tolist()
-        terms = list(zip(kernels, prior.weights.tolist(), offsets, gains.ravel().tolist(), strict=True))
+        terms = list(
+            zip(kernels, prior.weights.tolist(), offsets, gains.ravel().tolist(), strict=True)
+        )
         least = max(exp(min(floor - base(1.0, 1.0), 400)), 1e-150)
 
         def mean(x: float, known: float, ahead: Any) -> float | None:

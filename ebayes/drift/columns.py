@@ -23,7 +23,9 @@ def moved(before: Rows, after: Rows, prior: Prior | None) -> list[int]:
     tables = [rows.x]
     if prior is not None:
         atom, known = claims(prior, rows).argmax(axis=0), rows.typical_known() or 1.0
-        centre, spread = (f(prior.theta, known)[atom] for f in (prior.family.centre, prior.family.spread))
+        centre, spread = (
+            f(prior.theta, known)[atom] for f in (prior.family.centre, prior.family.spread)
+        )
         tables.append((rows.x - centre) / spread)
     scores = np.max([[_apart(column, rows.w, first) for column in t.T] for t in tables], axis=0)
     least = max(math.sqrt(CLEAR**2 + math.log(d)), LEADING * scores.max())

@@ -59,6 +59,7 @@ class MixtureEstimator(base.Estimator, Saveable):
             "method": self.method,
             # river allows only plain values as defaults.
             "detector": drift.DEFAULT if self.detector == "default" else self.detector,
+            "dependence": None,
         }
 
     def _start(self) -> None:

@@ -170,7 +170,9 @@ class EStep:
         """Without the last columns of padding."""
         fits, k = self.fits, np.flatnonzero(self.fits.weights.any(axis=0))[-1] + 1
         kept = slice(k - fits.weights.shape[1] or None)
-        transition, moves = (v if v is None else v[:, kept, kept] for v in (fits.transition, self.moves))
+        transition, moves = (
+            v if v is None else v[:, kept, kept] for v in (fits.transition, self.moves)
+        )
         weights, theta = fits.weights[:, kept].copy(), fits.theta[:, kept].copy()
         fits = Fits(weights, theta, fits.c, fits.shrink, transition)
         return EStep(fits, self.resp[:, kept], self.log_mix, self.value, moves)

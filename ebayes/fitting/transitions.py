@@ -31,7 +31,9 @@ class Turns:
         """For the fitted rows, from their log-likelihoods (S, k, m)."""
         table, top = scaled(log_joint(log, (weights > 0)[..., None]))
         np.maximum(table, LEAST_LIKELIHOOD, out=table)
-        first = np.hstack([np.tile(self._shares, (len(log), 1)), weights * (1 - self._shares.sum())])
+        first = np.hstack(
+            [np.tile(self._shares, (len(log), 1)), weights * (1 - self._shares.sum())]
+        )
         found = smoothed(self._spread(table, 1.0, LEAST_LIKELIHOOD), first, transition)
         own = found.log_marginal[:, self.fitted] + top
         if self.spikes:  # how well they were foreseen counts too, so it is shared among the rows

@@ -21,8 +21,13 @@ class Shared(NamedTuple):
     @classmethod
     def of(cls, template: Learner) -> Shared:
         # Keys come and go, which is no change in what they have in common.
-        options = template.options.model_copy(update={"detector": None})
-        learner = Learner.restored(template.__getstate__()._replace(options=options))
+        options = template.options.model_copy(update={"detector": None, "dependence": None})
+        state = template.__getstate__()
+        model = (
+            state.model.absorbing(template.options, state.buffer) if state.buffer else state.model
+        )
+        state = state._replace(options=options, model=model.unordered(options), buffer=None)
+        learner = Learner.restored(state)
         presumed = bool(template.steps)
         return cls(learner, presumed, learn(learner.rule, None, 0, presumed))
 

@@ -193,8 +193,9 @@ class Store:
             held, horizon = [belief.tobytes() for belief in beliefs], common.horizon
             served &= (before < horizon) | (horizon > self.first_step)
         after = before + rows.w
-        # The detector and a half-life act only in a key's own learner.
+        # The detector, a half-life and a dependence act only in a key's own learner.
         ripe = refuted | (after >= min(horizon, self.options.half_life or horizon))
+        ripe |= self.options.dependence not in (None, "auto")
         leaves = (rows.w > 0) & (ripe & (after > self.first_step) | (rank + 1 >= MOST_ROWS))
         past, leaving = np.zeros(len(rows), bool), {}
         if leaves.any():

@@ -33,7 +33,11 @@ class Buffer:
     def cut(self, size: int) -> None:
         """Back to `size` single rows."""
         self.arrays = []
-        del self.values[size:], self.aheads[size:], self.unusual[bisect_left(self.unusual, (size,)) :]
+        del (
+            self.values[size:],
+            self.aheads[size:],
+            self.unusual[bisect_left(self.unusual, (size,)) :],
+        )
 
     def plus(self, more: Rows) -> Buffer:
         """A new buffer, so that this one can be gone back to."""

@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal, Self
 
 from .. import drift
-from ..data import Array, html_table
+from ..data import Array, Rows, html_table
 from ..decision import Reader
 from ..dependence import Dependence, Level, Markov
 from ..families import Family
@@ -134,6 +134,11 @@ class Learner(Stream, Saveable):
         """What is kept of the rows since the last change."""
         return self._absorbed().current
 
+    @property
+    def latest(self) -> Rows | None:
+        """The latest rows in their order, with NaN for gaps, unless order is to mean nothing."""
+        return self._absorbed().memory.turns
+
     def __repr__(self) -> str:
         family = type(self.family).__name__ if self.family else "no family yet"
         head = f"Learner({family}, {type(self.loss).__name__}): {self.n:,} rows"
@@ -212,7 +217,9 @@ class Learner(Stream, Saveable):
 
     # Regret
 
-    def record(self, x: Any, action: Any, loss: float, *, expected: float | None = None, **known: Any) -> None:
+    def record(
+        self, x: Any, action: Any, loss: float, *, expected: float | None = None, **known: Any
+    ) -> None:
         """Note a loss that was paid, beside the loss that was `expected` of that action.
 
         By default that is what the rule expects of it now. Under a dependence, a late outcome
@@ -223,7 +230,9 @@ class Learner(Stream, Saveable):
         if expected is None:
             (expected,) = self.rule.expected_losses(x, [action], **known).values()
         elif not math.isfinite(expected):
-            raise ValueError(f"the expected loss of action {action!r} must be finite, not {expected}")
+            raise ValueError(
+                f"the expected loss of action {action!r} must be finite, not {expected}"
+            )
         self._ledger = self._ledger.plus(paid, float(expected))
 
     def regret(self, truth: Truth = None) -> Regret:

@@ -17,7 +17,6 @@ from ..decision import Reader, Rule
 from ..decision.one_row import UNCUT, WORTH_CUTTING
 from ..decision.reader import NUMBERS
 from ..dependence import Follower
-from ..drift import Monitor
 from ..drift.tables import heavy
 from ..memory import Memory
 from ..model import Model, Options
@@ -185,7 +184,7 @@ class Stream:
 
         Gives their actions and those actions' expected losses, or empty arrays if not asked.
         """
-        absent, turns = rows.missing, _as_turns(rows)
+        absent, turns = rows.missing, rows.as_turns()
         counts = np.cumsum(np.concatenate([[self._n], turns.w]))
         decisions, start = [], 0
         with self._all_or_nothing():
@@ -380,11 +379,3 @@ class Stream:
             self._due = min(self._due, self._seen + self._monitor.due)
             if self._model.alert:
                 self._due = min(self._due, self._seen + self._monitor.strain.due)
-
-
-def _as_turns(rows: Rows) -> Rows:
-    """A row that is not learnt is all NaN, with a weight of 0."""
-    if not (unused := rows.missing | (rows.w == 0)).any():
-        return rows
-    x = np.ascontiguousarray(np.where(unused, np.nan, rows.x.T).T)
-    return replace(rows, x=x, w=np.where(unused, 0.0, rows.w))

@@ -21,7 +21,9 @@ def watched(options: Options, monitor: Monitor) -> bool:
     return options.detector is not None or monitor.age > 0
 
 
-def look(options: Options, model: Model, monitor: Monitor, turns: Rows, counts: Array | None) -> Look:
+def look(
+    options: Options, model: Model, monitor: Monitor, turns: Rows, counts: Array | None
+) -> Look:
     """Take turns until something happens. `counts` has the count before each."""
     if not turns.w.all():
         if not len(kept := np.flatnonzero(turns.w)):
@@ -35,7 +37,9 @@ def look(options: Options, model: Model, monitor: Monitor, turns: Rows, counts: 
     assert model.rule.prior is not None
     scores = (model.dependence or model.independent).scores(turns, monitor.strain.age)
     strain, taken = monitor.strain.after(scores.reshape(len(turns), -1))
-    found = _for_change(options, model, monitor, turns[:taken], None if counts is None else counts[:taken])
+    found = _for_change(
+        options, model, monitor, turns[:taken], None if counts is None else counts[:taken]
+    )
     if found.fresh is not None:
         return found
     if found.taken < taken:
@@ -56,4 +60,6 @@ def _for_change(
     weighted = rows.w != 1
     if not watched(options, monitor) and not weighted[0]:
         return Look(monitor, int(weighted.argmax()) or len(rows))
-    return Look(*monitor.after(rows, detector, model.best, seed, counts if weighted.any() else None))
+    return Look(
+        *monitor.after(rows, detector, model.best, seed, counts if weighted.any() else None)
+    )

@@ -78,7 +78,9 @@ class Custom(Loss):
             return sum(weight * self._cost(theta, float(action)) for theta, weight in terms)
 
         targets = np.array([np.ravel(target(theta))[0] for theta in thetas], float)
-        tried = np.append(quantiles(targets, weights, midpoints(TRIED)), np.linspace(*self.bounds, TRIED))
+        tried = np.append(
+            quantiles(targets, weights, midpoints(TRIED)), np.linspace(*self.bounds, TRIED)
+        )
         tried = np.unique(tried.clip(*self.bounds))
         best = int(np.argmin(costs := [expected(action) for action in tried]))
         low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]

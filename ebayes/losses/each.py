@@ -23,7 +23,9 @@ class Points(NamedTuple):
     def of(self, row: int) -> tuple[Sequence[Any], Array]:
         """One row's θs, and their weights."""
         index = np.flatnonzero(self.weights[:, row] > SLIGHT), row
-        return self.named(self.values[index], index), self.weights[index] / self.weights[index].sum()
+        return self.named(self.values[index], index), self.weights[index] / self.weights[
+            index
+        ].sum()
 
 
 class Each(Policy):

@@ -8,7 +8,7 @@ from scipy import special
 
 from .. import step
 from ..data import TINY, Array, Rows
-from ..dependence import Level
+from ..dependence import Dependence, Level
 from ..dependence.base import UNLEARNT
 from ..dependence.conjugate import LAWS, Conjugates
 from ..dependence.level import FITTED_AS, positions, precisions
@@ -21,11 +21,11 @@ from ..schedule import Stage
 from ..step import Choice, Lineage, StageData, Step
 from ..summary import absorb
 from .regression import regressed
-from .window import Test, Window, evenly, price_of
+from .window import Test, Window, evenly, price_of, random_weights
 
 RESIDUALS = 2**13  # numbers; the mixture is fitted to so many of the latest
 BEFORE_CHANGE = 256  # rows that those from before a change count as
-MOST_ATOMS = 6
+MOST_ATOMS, DRAWS = 6, 16
 JUMPS = 0.5  # of a row: the weight of a residual that no atom explains
 STEADY_GAIN = 50.0  # ordinary rows' worth of belief that an atom's gain is the forecaster's
 RUNGS, FIRST_RUNG = 7, 20.0  # of conjugate priors; and the rows that the narrowest starts with
@@ -63,6 +63,12 @@ class Levels:
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         return choice
 
+    def drawn(self, window: Window) -> list[Dependence]:
+        turns = window.turns
+        weights = random_weights(window.data.rng, DRAWS, len(turns)) * turns.w
+        windows = (replace(window, turns=replace(turns, w=w)) for w in weights)
+        return [Levels.fitted(each, self, None).dependence for each in windows]
+
     def recorded(self, record: Step) -> Step:
         return replace(record, dependence=self.dependence, **self.test._asdict())
 
@@ -88,7 +94,12 @@ def _stage(n: float, views: int) -> Stage:
 
 
 def _with_mixture(
-    level: Level, turns: Rows, price: float, rounding: Array, fits: Fits | None, rng: np.random.Generator
+    level: Level,
+    turns: Rows,
+    price: float,
+    rounding: Array,
+    fits: Fits | None,
+    rng: np.random.Generator,
 ) -> Levels:
     family = FITTED_AS[type(level.family)] or level.family
     ratios, seen = not family.located, ~turns.missing

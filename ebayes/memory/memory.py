@@ -11,6 +11,7 @@ from ..data import Array, Rows
 from ..dependence import Dependence, Level, Markov
 from ..families import Family
 from ..methods import Hathaway
+from ..prior import Prior
 from ..schedule import Stage
 from ..step import Choice, StageData
 from .levels import Levels
@@ -25,9 +26,13 @@ LEAST_ROWS = 10
 YOUNG = 1500  # turns; a stream that was independent for longer has changed, if it now is not
 FEW_SWITCHES = 25
 # In log-likelihood: the lead over independent rows that regimes need, and that a level needs.
-MARGINS = 2.0, 3.0
+MARGINS = 0.5, 3.0
+PREFERRED = 3.0  # and that a level needs over regimes, which it can mimic but acts worse on
 BEHIND = 12.0  # the most that a candidate trails by, so that it can come back
+FADING = 0.7  # what a step leaves of a great lead, so that about the last half of the rows decide
 SHARED = 0.01  # of each candidate's density is the mean of all, so that no one row decides
+# Of the usual change from row to row. Knowing which exact values recur is no use to a decision.
+COARSE = 0.4
 LONGEST_REST = 8  # steps
 
 
@@ -94,6 +99,12 @@ class Memory:
             return False
         return shows_dependence(family, self.turns[-min(self.age, KEPT_IDLE) :], seasons)
 
+    def plausible(self, wish: Wish, data: StageData) -> tuple[list[Dependence], Rows]:
+        """Dependences that the rows leave plausible, and rows to judge a rule on."""
+        assert self.turns is not None and self.fit is not None
+        turns = self.turns if self.leader else self.turns[-min(self.age, SEARCHED) :]
+        return self.fit.drawn(Window(self.turns, self.age, wish.method, data)), turns
+
     def latest(self, count: int) -> Rows:
         """The turns that hold the last `count` rows."""
         assert self.turns is not None
@@ -112,7 +123,7 @@ class Memory:
         """With the candidates scored on the new rows, and then fitted to them too."""
         if self.turns is None or np.count_nonzero(~self.turns[-self.age :][-SEARCHED:].missing) < 4:
             return replace(self, new=0)
-        window = Window(self.turns, self.age, self.new, wish.method, data, choice, urgent)
+        window = Window(self.turns, self.age, wish.method, data, choice.fits, urgent)
         if wish.forced is not None:
             leader = int(isinstance(wish.forced, Level))
             own = Candidate(self._fitted(leader, window, wish))
@@ -124,13 +135,16 @@ class Memory:
             return idle
         if in_order_of_value(window.since_change) and self.age >= len(self.turns):
             return idle
-        return self._compared(wish, window)
+        return self._compared(wish, window, choice)
 
-    def _compared(self, wish: Wish, window: Window) -> Memory:
-        data, prior = window.data, window.choice.prior
+    def _compared(self, wish: Wish, window: Window, choice: Choice) -> Memory:
+        data, prior = window.data, choice.prior
         independent = Markov(prior=prior, resolution=data.felt_interval(prior))
-        allowed = len(window.choice.best) <= MOST_STATES, wish.levels and Level.serves(data.family)
-        candidates = [each if ok else Candidate() for each, ok in zip(self._scored(), allowed, strict=True)]
+        few = len(choice.best) <= MOST_STATES or self.leader == 0
+        allowed = few, wish.levels and Level.serves(data.family)
+        candidates = [
+            each if ok else Candidate() for each, ok in zip(self._scored(), allowed, strict=True)
+        ]
         best = max([0.0, *(each.score for each in candidates if each.fit)])
         entering = []
         for i, each in enumerate(candidates):
@@ -145,14 +159,14 @@ class Memory:
                 candidates[i] = Candidate(self._fitted(i, window, wish), rested=each.rested)
                 entering.append(i)
         if entering or window.urgent:
-            candidates = self._entered(candidates, entering, independent, window)
+            candidates = self._entered(candidates, entering, independent, choice.best, window)
         leads = [
             each.score - margin if each.fit and _has_memory(each.fit) else -math.inf
             for each, margin in zip(candidates, MARGINS, strict=True)
         ]
-        leader = int(np.argmax(leads)) if max(leads) > 0 else None
-        excess = max(max(leads) - 2 * BEHIND, 0)  # independent rows can come back too
-        regimes, level = (each._replace(score=each.score - excess) for each in candidates)
+        leader = int(leads[0] <= 0 or leads[1] > leads[0] + PREFERRED) if max(leads) > 0 else None
+        kept = FADING if max(leads) > 2 * BEHIND else 1.0
+        regimes, level = (each._replace(score=each.score * kept) for each in candidates)
         return Memory(self.turns, self.age, 0, (regimes, level), independent, leader, data.stage)
 
     def _scored(self) -> list[Candidate]:
@@ -168,18 +182,27 @@ class Memory:
         ]
 
     def _entered(
-        self, candidates: list[Candidate], entering: list[int], independent: Markov, window: Window
+        self,
+        candidates: list[Candidate],
+        entering: list[int],
+        independent: Markov,
+        best: Prior,
+        window: Window,
     ) -> list[Candidate]:
         """A new candidate has predicted nothing yet. Its penalised likelihood stands for that."""
         fits = {i: each.fit for i, each in enumerate(candidates) if each.fit}
         every = [independent, *(fit.dependence for fit in fits.values())]
         size = min(self.age, SEARCHED)
         base, *rest = _log_likelihoods(every, window.turns, size).tolist()
-        base -= price_of(window.choice.best, size)
-        leads = {i: total - fit.price - base for (i, fit), total in zip(fits.items(), rest, strict=True)}
+        base -= price_of(best, size)
+        leads = {
+            i: total - fit.price - base for (i, fit), total in zip(fits.items(), rest, strict=True)
+        }
         entering = list(fits) if window.urgent else entering
         # It is placed beside the best of those that have a record.
-        score, lead = max([(0.0, 0.0), *((candidates[i].score, leads[i]) for i in fits if i not in entering)])
+        score, lead = max(
+            [(0.0, 0.0), *((candidates[i].score, leads[i]) for i in fits if i not in entering)]
+        )
         most = math.inf if self.age < YOUNG or window.urgent else 0.0
         return [
             each._replace(score=score + min(leads[i] - lead, most)) if i in entering else each
@@ -194,6 +217,17 @@ class Memory:
         return Levels.fitted(window, last if isinstance(last, Levels) else None, season)
 
 
+def fitted_at_once(
+    wish: Wish, turns: Rows, data: StageData, choice: Choice, order: int | None
+) -> Fitted | None:
+    """To turns that are all at hand. The latest choose the kind, by penalised likelihood."""
+    latest = turns[: np.flatnonzero(turns.w)[-1] + 1][-KEPT:]
+    memory = Memory(latest, len(latest)).stepping(wish, data, choice, urgent=True)
+    if not isinstance(memory.fit, Regimes):
+        return memory.fit
+    return Regimes.of_all(Window(turns, len(turns), wish.method, data, choice.fits), order)
+
+
 def _has_memory(fit: Fitted) -> bool:
     return not (isinstance(fit, Regimes) and len(fit.dependence.prior) == 1)
 
@@ -201,8 +235,12 @@ def _has_memory(fit: Fitted) -> bool:
 def _log_likelihoods(dependences: list[Dependence], turns: Rows, count: int) -> Array:
     """Of the rows in the last `count` turns, under each."""
     count, logs = min(count, SEARCHED), []
+    changes = np.abs(np.diff(turns.x[-max(count, 64) :])) if turns.x.ndim == 1 else np.empty(0)
+    width = COARSE * float(np.median(changes)) if len(changes := changes[changes > 0]) else 0.0
     for each in dependences:
         rows = each.followed(turns[-2 * count :] if isinstance(each, Markov) else turns)[-count:]
+        if isinstance(each, Markov) and not each.prior.family.discrete:
+            each = replace(each, resolution=max(each.resolution, width))
         logs.append(each.log_density(rows[~rows.missing]))
     table = np.nan_to_num(logs, nan=-1e300)
     shared = special.logsumexp(table, axis=0) + math.log(SHARED / len(table))

@@ -8,27 +8,28 @@ import numpy as np
 
 from ..chain import weighted
 from ..data import Array, Rows
-from ..dependence import Markov
+from ..dependence import Dependence, Markov
 from ..families import Family, hellinger
-from ..fitting import GAP, EStep, Fits, Problem, Turns, expect, maximise, transitions
+from ..fitting import GAP, EStep, Fits, Problem, Turns, expect, maximise, run_em, transitions
 from ..inference import match
 from ..methods import Hathaway
-from ..methods.hathaway import Ranked, Search
+from ..methods.hathaway import BATCH_ROUNDS, Ranked, Search
 from ..methods.hathaway.effort import rounds_of
 from ..prior import Prior
 from ..schedule import Stage
 from ..step import Choice, StageData, Step
 from ..summary import Empirical, Sample
-from .window import Window, evenly, price_of
+from .window import Window, evenly, price_of, random_weights
 
 SEARCHED = 2048  # turns
 MOST_STATES, MOST_SPIKES = 24, 6
-CAUTION = 0.0
+CAUTION = 1.5  # more an atom, as for the single best member of a mixture
 # Old rows were shared out under worse fits, so a row's weight grows as this power of its number.
 RECENCY = 0.5
 BETTER = 8.0  # in log-likelihood, and 1 more a parameter: by so much the latest rows overrule all
 SAME, MOVED = 0.6, 2.0  # a Hellinger distance; and χ² a parameter, for an atom on the latest rows
 ABSENT = 2.0  # rows
+DRAWS, HIDDEN = 32, 2.0  # and how much more a count of moves varies, for the states being hidden
 DORMANT_ROWS = 10.0  # that a regime from before a change is taken to last
 
 
@@ -63,7 +64,9 @@ class InOrder(StageData):
     def empirical(self) -> Empirical:
         assert self.grain is not None
         states = self.turns.states
-        return Empirical(self.summary.points()[states[states != GAP] == self.turns.spikes], *self.grain)
+        return Empirical(
+            self.summary.points()[states[states != GAP] == self.turns.spikes], *self.grain
+        )
 
     @cached_property
     def problem(self) -> Problem:
@@ -98,14 +101,16 @@ class Regimes:
                 return last
             moves = ordered.turns.pairs(np.empty((1, 0, 0)))[0]
             return cls._of(ordered, data, None, None, moves)
-        method = window.method.model_copy(update={"start": None})
-        method = method.model_copy(update={"max_order": min(method.max_order, MOST_STATES)})
+        method = _plain(window.method)
         unsettled = window.urgent or not last or not last.fits
         search = method.search(
-            replace(ordered, fits=(last and last.fits) or window.choice.fits, order_changed=unsettled),
+            replace(ordered, fits=(last and last.fits) or window.fits, order_changed=unsettled),
             MOST_STATES,
         )
-        ranked = _searched(method, search, window, last)
+        known = bool(last and last.fits)
+        ranked = _searched(
+            method, search, window.fits, known, rounds_of(search.data, last and last.fits)
+        )
         at = ranked.at[[int(np.argmax(ranked.scores - CAUTION * ranked.at.fits.order))]].trimmed()
         fits = search.data.outward(ranked.at.fits)
         assert at.moves is not None
@@ -113,6 +118,28 @@ class Regimes:
         if last and last.tally and window.age > len(turns):
             tally, moves = last._challenged(search, at, window, method)
         return cls._of(search.data, data, fits, tally, moves)
+
+    @classmethod
+    def of_all(cls, window: Window, order: int | None) -> Regimes:
+        """Fitted to all the turns at once. The search sees stretches of them."""
+        data, turns, method = window.data, window.turns, _plain(window.method)
+        empirical = data.empirical.with_spikes(0 if order else MOST_SPIKES)
+        grain = Grain(empirical.spikes, empirical.resolution, empirical.least_scale)
+        whole = InOrder.of(data.family, turns, grain, data.stage, data.rng)
+        if not len(whole.empirical.rows):
+            return cls.fitted(window, None)
+        some = turns[np.arange(len(turns)) // 256 % (len(turns) // (2 * SEARCHED) + 1) == 0]
+        part = InOrder.of(data.family, some, grain, data.stage, data.rng)
+        fits = None
+        for each, rounds in (part if len(part.empirical.rows) else whole, BATCH_ROUNDS), (whole, 0):
+            search = method.search(replace(each, fits=fits or window.fits, batch=True), MOST_STATES)
+            search = replace(search, order=order, max_order=order + 1) if order else search
+            ranked = _searched(method, search, window.fits, bool(fits), rounds)
+            best = 0 if order else int(np.argmax(ranked.scores - CAUTION * ranked.at.fits.order))
+            at = ranked.at[[best]].trimmed()
+            fits = search.data.outward(at.fits)
+        assert at.moves is not None
+        return cls._of(whole, data, fits, fits, at.moves[0])
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         prior, spikes = self.dependence.prior, len(self.grain.spikes)
@@ -123,6 +150,34 @@ class Regimes:
             distance = data.band.distance(weights / weights.sum(), theta)
         return choice._replace(best=prior, prior=prior, distance=distance)
 
+    def drawn(self, window: Window) -> list[Dependence]:
+        """Each candidate near the leader, refitted to the latest rows under random weights."""
+        turns, rng, stage = window.since_change[-SEARCHED:], window.data.rng, window.data.stage
+        data = replace(
+            InOrder.of(window.data.family, turns, self.grain, stage, rng), fits=self.tally
+        )
+        theta = None if self.tally is None else np.repeat(self.tally.theta, DRAWS, axis=0)
+        if self.tally is not None and len(data.empirical.rows):
+            problem = _plain(window.method).search(data).problem
+            fit = replace(self.tally, theta=data.chart.inward(self.tally.theta))
+            w = random_weights(rng, DRAWS + 1, len(problem.rows)) * problem.rows.w
+            w[0] = problem.rows.w
+            fits = run_em(problem, expect(problem, fit[[0] * len(w)], w), 4, 0.1, w).fits
+            # With more rows than these, the errors are smaller in proportion.
+            share = min(len(turns) / self.moves.sum(), 1.0) ** 0.5
+            own, *drawn = data.chart.outward(fits.theta)
+            theta = np.array(drawn) if share > 0.9 else self.tally.theta + share * (drawn - own)
+        found: list[Dependence] = []
+        for i in range(DRAWS):
+            moves = rng.gamma(self.moves / HIDDEN + 1e-9) * HIDDEN
+            tally = self.tally and theta is not None and _fit(theta[i], moves, self.tally)
+            found.append(
+                replace(
+                    self._of(data, window.data, None, tally or None, moves).dependence, open=False
+                )
+            )
+        return found
+
     def recorded(self, step: Step) -> Step:
         return replace(step, dependence=replace(self.dependence, prior=step.prior))
 
@@ -131,13 +186,15 @@ class Regimes:
         family, tally, rest = self.dependence.prior.family, self.tally, replace(self, untallied=0)
         if tally is None or not self.untallied:
             return rest
-        data = replace(InOrder.of(family, turns[-self.untallied :], self.grain, stage, 0), fits=tally)
+        data = replace(
+            InOrder.of(family, turns[-self.untallied :], self.grain, stage, 0), fits=tally
+        )
         before, spikes = self.moves.sum(), len(self.grain.spikes)
         moves = self.moves * kept * (before / (before + self.untallied)) ** RECENCY
         if not len(data.empirical.rows):
             more = np.pad(data.turns.pairs(np.empty((1, 0, 0)))[0], (0, tally.weights.shape[1]))
             return rest._with(tally.theta[0], moves + more)
-        problem = method.search(data).problem
+        problem = _plain(method).search(data).problem
         fit = replace(tally, theta=data.chart.inward(tally.theta), shrink=np.zeros(1))
         at = expect(problem, fit)
         assert at.moves is not None
@@ -194,7 +251,12 @@ class Regimes:
 
     @classmethod
     def _of(
-        cls, ordered: StageData, data: StageData, fits: Fits | None, tally: Fits | None, moves: Array
+        cls,
+        ordered: StageData,
+        data: StageData,
+        fits: Fits | None,
+        tally: Fits | None,
+        moves: Array,
     ) -> Regimes:
         assert isinstance(ordered, InOrder) and ordered.grain is not None
         spikes, k = len(ordered.grain.spikes), len(moves)
@@ -219,14 +281,21 @@ def with_atoms(markov: Markov, prior: Prior) -> Markov:
     return replace(markov, prior=prior, transition=matrix)
 
 
-def _searched(method: Hathaway, search: Search, window: Window, last: Regimes | None) -> Ranked:
-    """From the last candidates, and from the best fit that has no regard to order."""
-    data, problem, parts = search.data, search.problem, []
-    if last and last.fits and (own := method.starts(data)):
-        parts.append(own)
-    rounds = rounds_of(data, parts[0] if parts else None)
-    if rounds and window.choice.fits and window.choice.fits.order[0] <= search.max_order:
-        plain = method.starts(replace(data, fits=Fits.join([window.choice.fits[[0]]])))
+def _plain(method: Hathaway) -> Hathaway:
+    """A start's rows have no order."""
+    return method.model_copy(
+        update={"start": None, "max_order": min(method.max_order, MOST_STATES)}
+    )
+
+
+def _searched(
+    method: Hathaway, search: Search, plain: Fits | None, known: bool, rounds: int
+) -> Ranked:
+    """From the last candidates, if `known`, and from the best fit that has no regard to order."""
+    data, problem = search.data, search.problem
+    parts = [own] if known and (own := method.starts(data)) else []
+    if (rounds or data.batch) and plain and plain.order[0] <= search.max_order:
+        plain = method.starts(replace(data, fits=Fits.join([plain[[0]]])))
         assert plain is not None
         parts.append(maximise(problem, plain, expect(problem, plain).resp))
     return search.run(Fits.join(parts) if parts else None, rounds)

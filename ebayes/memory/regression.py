@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import EPSILON, TINY, Array
 from ..dependence.forecast import ERROR_RATES, RATES, SETTLED, Forecaster, running
-from .seasons import season_of
+from .seasons import season_of, whole
 
 type Term = dict[int, float]  # weights on lags; −1, −2, … stand for the running means
 SKIPPED = 2  # first rows, which nothing could have forecast
@@ -30,7 +30,8 @@ class Regression(NamedTuple):
 
     @property
     def season(self) -> int | None:
-        return min(self.seasons, default=None)
+        """The clearest, or one that it is a multiple of."""
+        return min((s for s in self.seasons if not self.seasons[0] % s), default=None)
 
     def score(self, first: int) -> float:
         """Its penalised log-likelihood from that row on, were its errors Laplace's."""
@@ -47,7 +48,9 @@ def regressed(
     while season is None and len(fit.seasons) < MOST_SEASONS:
         if not (found := season_of((fit.errors / fit.scale).clip(-HUBER, HUBER), fit.seasons)):
             break
-        more = series.fitted(fit, (*fit.seasons, found))
+        more = series.fitted(
+            fit, (*fit.seasons, found if fit.seasons else whole(series.filled, found))
+        )
         if more.score(more.first) < fit.score(more.first) + np.log(len(y)) / 2:
             break
         fit = more
@@ -88,7 +91,11 @@ class Series:
             table[:, i] = self._lagged(lag, first, seasons).T
         table[:, len(lags) : -1] = self.means[:, first:].transpose(2, 0, 1)
         table[:, -1] = self.filled[first:].T
-        errors, scale, w = last.errors[first:], last.scale[first:], self.w[first:] * self.seen[first:]
+        errors, scale, w = (
+            last.errors[first:],
+            last.scale[first:],
+            self.w[first:] * self.seen[first:],
+        )
         root = np.sqrt(w / np.maximum(np.abs(errors) / scale / HUBER, 1)) / scale
         # Against the last value, so that a level far from its mean loses no digits.
         table[:, 1:] -= table[:, :1]
@@ -112,7 +119,14 @@ class Series:
         season = min(seasons, key=lambda s: (abs((lag + s // 2) % s - s // 2), -s), default=1)
         return self.filled[np.where(index < 0, index % season, index)]
 
-    def _scaled(self, lags: Sequence[int], weights: Array, seasons: tuple[int, ...], price: float, rounds: int) -> Regression:
+    def _scaled(
+        self,
+        lags: Sequence[int],
+        weights: Array,
+        seasons: tuple[int, ...],
+        price: float,
+        rounds: int,
+    ) -> Regression:
         """With the scale under which its errors are likeliest, were they Laplace's."""
         (m, d), on_means = self.y.shape, weights[len(lags) :]
         forecast = self.origin + np.einsum("jmd,jd->md", self.means, on_means)
@@ -128,7 +142,9 @@ class Series:
         base = np.where(counted, forecast, forecast.max(axis=0)).min(axis=0)
         height = np.maximum(forecast - base, 0)
         unit = (height * counted).sum(axis=0) / n + usual
-        lately = running(np.tile(usual, (3, 1)), np.where(counted, sizes, np.nan), ERROR_RATES, SETTLED)
+        lately = running(
+            np.tile(usual, (3, 1)), np.where(counted, sizes, np.nan), ERROR_RATES, SETTLED
+        )
         table = np.concatenate([lately[:, :-1] / usual, [height / unit, np.ones((m, d))]])
         table, sizes = np.ascontiguousarray(table.transpose(2, 0, 1)), sizes.T / usual[:, None]
         shares = np.tile([0.1, 0.15, 0.15, 0.1, 0.5], (d, 1))
@@ -139,10 +155,18 @@ class Series:
             shares *= (gain + 3) / (np.matvec(table, counted.T * inverse) + 3)
             shares[:, -1] = np.maximum(shares[:, -1], 0.03)
         least = np.maximum(shares[:, -1] * usual, self.least)
-        kept = on_means.any(axis=1) | (RATES == RATES[0])
+        kept = on_means.any(axis=1) | (RATES[0] == RATES)
         forecaster = Forecaster(
             *(tuple(lags), weights[: len(lags)], RATES[kept], on_means[kept], self.origin),
-            *(self.limits, ERROR_RATES, shares[:, :3].T, least, shares[:, 3] * usual / unit, base, usual),
+            *(
+                self.limits,
+                ERROR_RATES,
+                shares[:, :3].T,
+                least,
+                shares[:, 3] * usual / unit,
+                base,
+                usual,
+            ),
         )
         scale = np.vecmat(shares, table).T * usual
         return Regression(forecaster, seasons, price, first, errors * counted, scale)

@@ -10,7 +10,8 @@ from ..dependence.level import LONGEST_SEASON
 SHORTEST = 4  # rows; the first lags serve a shorter one
 MULTIPLES = 6  # of a lag, that count toward its score
 CLEAR = 4.0  # standard errors, which a thousand lags seldom reach
-ENOUGH = 0.6  # of the best lag's score, for one that divides it to be the season itself
+NEARER = 0.15  # in the log of their distance, for values further apart to be more alike
+ENOUGH = 0.5  # of the best lag's correlation, for one that divides it to be the season itself
 
 
 def season_of(errors: Array, known: Sequence[int]) -> int | None:
@@ -28,4 +29,18 @@ def season_of(errors: Array, known: Sequence[int]) -> int | None:
         scores[(np.abs(lags - season) <= 2) | (season % lags == 0)] = 0
     if not scores[best := scores.argmax()] > CLEAR:
         return None
-    return int(lags[(lags[best] % lags == 0) & (scores >= ENOUGH * scores[best])][0])
+    # A lag that divides it is the season, if its other multiples are alike too.
+    parts = np.flatnonzero((lags[best] % lags == 0) & (scores > CLEAR / 2))
+    own = (multiples[:, parts] % lags[best] > 0) | (parts == best)
+    means = (alike[multiples[:, parts]] * own).sum(0) / ((m - multiples[:, parts]) * own).sum(0)
+    return int(lags[parts[means >= ENOUGH * means[-1]][0]])
+
+
+def whole(y: Array, season: int) -> int:
+    """The multiple at which the values themselves repeat. Lags may have taken a slow wave away."""
+    lags = [
+        lag for lag in range(season, 5 * season, season) if lag <= min(len(y) / 3, LONGEST_SEASON)
+    ]
+    apart = np.array([np.abs(y[lag:] - y[:-lag]).mean(axis=0) for lag in lags or [season]]) + TINY
+    apart = np.log(apart).mean(axis=1)
+    return season * (1 + int(np.argmax(apart < apart.min() + NEARER)))

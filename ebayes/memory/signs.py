@@ -10,7 +10,7 @@ from ..families import Family
 from .seasons import season_of
 
 SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before it
-SIGN = 2.7  # standard errors
+SIGN = 2.4  # standard errors
 FARTHEST = 5.0  # mean absolute deviations
 MOST_NUMBERS = 2**14
 LEAST_MOVES = 16  # of a column that is sorted, beside others that are not

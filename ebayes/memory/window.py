@@ -1,5 +1,6 @@
 """What a dependence is fitted to, and what a fit must offer."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -8,9 +9,12 @@ import numpy as np
 
 from ..data import Array, Rows
 from ..dependence import Dependence
+from ..fitting import Fits
 from ..methods import Hathaway
 from ..prior import Prior
 from ..step import Choice, StageData, Step
+
+PARAMETER = 0.5  # of BIC's price
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,9 @@ class Window:
 
     turns: Rows
     age: int  # the turns since the last change, which may be more than are kept
-    new: int  # those since the last step
     method: Hathaway
     data: StageData  # the step's own, for rows in no order
-    choice: Choice  # and what it chose for them
+    fits: Fits | None = None  # and the candidates that it left
     urgent: bool = False  # something has just happened that the fit in force did not predict
 
     @cached_property
@@ -50,15 +53,22 @@ class Fitted(Protocol):
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         """The mixture of all the rows, given the one that was chosen with no regard to order."""
 
+    def drawn(self, window: Window) -> list[Dependence]:
+        """Others that the rows leave plausible."""
+
     def recorded(self, step: Step) -> Step:
         """With this dependence in force."""
 
 
 def price_of(prior: Prior, n: float) -> float:
-    """BIC's, for a mixture."""
-    d, p = prior.dimension, prior.theta.shape[1]
-    size = d * (d + 3) / 2 if p > d * d and d > 1 else p  # a covariance is kept whole
-    return (len(prior) * (size + 1) - 1) * np.log(max(n, 2)) / 2
+    """Of a mixture. A number that its atoms share, such as a common scale, counts once."""
+    return PARAMETER * (len(np.unique(prior.theta)) + len(prior) - 1) * math.log(max(n, 2)) / 2
+
+
+def random_weights(rng: np.random.Generator, draws: int, turns: int) -> Array:
+    """For a bootstrap. Neighbours share their weight, since they do not err independently."""
+    length = max(round(turns ** (1 / 3)), 1)
+    return rng.exponential(size=(draws, turns // length + 1)).repeat(length, axis=1)[:, :turns]
 
 
 def evenly(rows: Rows) -> Rows:

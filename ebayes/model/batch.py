@@ -2,21 +2,23 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import step
 from ..data import BLOCK, Rows
 from ..decision import Reader, Rule
+from ..dependence import Dependence, Level, Markov
 from ..families import Family, hellinger
 from ..inference import Opening, log_density
 from ..losses import Loss, SquaredError
+from ..memory import Wish, fitted_at_once
 from ..methods import Hathaway, MaximumLikelihood
 from ..methods.known_order import KnownOrder
 from ..prior import Prior
 from ..schedule import Stage
-from ..step import Lineage, Method, StageData, Step
+from ..step import Choice, Lineage, Method, StageData, Step
 from ..summary import Sample, absorb
 from ..summary.sample import SIZE
 from . import sampling
@@ -41,6 +43,8 @@ class Fit:
     accepted: bool  # does the fit lie in the band?
     distance: float
     c: float | None  # the constraint that it was fitted under
+    dependence: Dependence | None  # with its parameters, if the rows were fitted in order
+    _ahead: Any = field(repr=False)
     _reader: Reader = field(repr=False)
     _interval: float = field(repr=False)
     _opening: Opening | None = field(repr=False)
@@ -50,10 +54,15 @@ class Fit:
         return len(self.prior)
 
     def rule(self, loss: Loss | None = None) -> Rule:
-        """The Bayes rule that a learner would use; for squared error by default."""
+        """The Bayes rule that a learner would use; for squared error by default.
+
+        Under a dependence it takes each row as the one after the last that was fitted.
+        """
         loss = loss or SquaredError()
         prior = self.average if loss.averaged else self.prior
-        return Rule(prior, loss, self._reader, self._interval, self._opening)
+        return Rule(
+            prior, loss, self._reader, self._interval, self._opening, self.dependence, self._ahead
+        )
 
 
 def fit(
@@ -67,25 +76,28 @@ def fit(
     resolution: float | None = None,
     seed: int = 0,
     frequencies: bool = True,
+    dependence: Literal["auto"] | Markov | Level | None = None,
     **known: Any,
 ) -> Fit:
     """Fit a mixture. With an order it is Hathaway's constrained maximum-likelihood fit.
 
     Without one, the order is chosen as in a learner's step. `se`, `exposure` or `trials` may be
-    given for each row. For survey or importance weights, give `frequencies=False`.
+    given for each row. For survey or importance weights, give `frequencies=False`. With a
+    `dependence`, as for a learner, the order of the rows counts.
 
     >>> from ebayes import families
     >>> days = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
     >>> round(fit(range(10), families.Poisson(), order=2, w=days).log_likelihood, 3)
     -1989.946
     """
+    wanted = Options(method=method or Hathaway(c=c), dependence=dependence)
     if method is None:
-        method = Hathaway(c=c) if order is None else MaximumLikelihood(order=order, c=c)
+        method = wanted.method if order is None else MaximumLikelihood(order=order, c=c)
     elif order is not None or c is not None:
         raise ValueError("give order= and c= to the method itself")
     options = Options(family=family, method=method, resolution=resolution, seed=seed)
     reader, rows = Reader(family, frequencies=frequencies).many(x, w, learn=True, **known)
-    absent = rows.missing
+    absent, turns = rows.missing, rows.as_turns()
     if (unused := absent | (rows.w == 0)).any():
         rows = rows[~unused]
     if not len(rows):
@@ -98,15 +110,36 @@ def fit(
     n, rows = float(rows.w.sum()), sampling.as_frequencies(rows, sampling.totals_of(rows))
     assert reader.family is not None
     method.admit(reader.family, rows)
-    record = _step(options, reader, rows)
-    figures = n, int(absent.sum()), record.accepted, record.distance, record.c
+    wanted.suit(reader.family)
+    (record, data), ahead = _step(options, reader, rows), None
+    if wish := wanted.wish:
+        record = _in_order(wish, options, record, data, turns, order)
     total = _log_likelihood(record.best, rows)
+    if (found := record.dependence) is not None:
+        each, state = found.run(found.start(turns), turns)
+        total = float(found.log_density(replace(turns, ahead=each)[~unused]) @ rows.w)
+        ahead = found.follower(state).ahead
+    figures = n, int(absent.sum()), record.accepted, record.distance, record.c, found, ahead
     return Fit(
         record.best, record.prior, total, *figures, reader, record.resolution, record.opening
     )
 
 
-def _step(options: Options, reader: Reader, rows: Rows) -> Step:
+def _in_order(
+    wish: Wish, options: Options, record: Step, data: StageData, turns: Rows, order: int | None
+) -> Step:
+    """From the step for the same rows in no order."""
+    choice = Choice(record.best, record.prior, record.distance, data.fits, record.c)
+    if (fit := fitted_at_once(wish, turns, data, choice, order)) is None:
+        return record
+    widened = math.sqrt(fit.dependence.inflation)
+    new = step.recorded(fit.chosen(choice, data), data, record.n, "geometric", Lineage(), widened)
+    if isinstance(fit.dependence, Level):
+        new = record
+    return opened(options, fit.recorded(new), data.summary)
+
+
+def _step(options: Options, reader: Reader, rows: Rows) -> tuple[Step, StageData]:
     family, n, rng = reader.family, float(rows.w.sum()), np.random.default_rng(options.seed)
     assert family is not None
     whole = every = Sample.whole(rows) if family.multivariate or np.ptp(rows.known) else None
@@ -130,7 +163,9 @@ def _step(options: Options, reader: Reader, rows: Rows) -> Step:
         summary = whole.thinned(record.best, rng, SIZE) if whole else summary
         record = opened(options, record, summary)
     best, order = record.best, np.argsort(record.best.ids)
-    return replace(record, best=Prior.of(family, best.weights[order], best.theta[order]))
+    return replace(record, best=Prior.of(family, best.weights[order], best.theta[order])), replace(
+        data, fits=fits
+    )
 
 
 def _refined(method: Method, data: StageData, record: Step, whole: Sample) -> Step:

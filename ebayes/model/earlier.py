@@ -32,9 +32,13 @@ def stale(earlier: Sequence[Prior]) -> Prior | None:
     if not earlier:
         return None
     ids = np.concatenate([prior.ids for prior in earlier])
-    weights, theta = (np.concatenate([getattr(p, name) for p in earlier]) for name in ("weights", "theta"))
+    weights, theta = (
+        np.concatenate([getattr(p, name) for p in earlier]) for name in ("weights", "theta")
+    )
     first = np.sort(np.unique(ids, return_index=True)[1])
-    return Prior.of(earlier[0].family, weights[first] / weights[first].sum(), theta[first], ids[first])
+    return Prior.of(
+        earlier[0].family, weights[first] / weights[first].sum(), theta[first], ids[first]
+    )
 
 
 def with_dormant(step: Step, old: Prior, n: float, known: float) -> Step:

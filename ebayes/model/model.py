@@ -155,7 +155,9 @@ class Model:
         summary = absorb(summary, rows, self.best, (options.seed, self.batches))
         return replace(model, summary=summary, borrowed=borrowed, batches=self.batches + 1)
 
-    def stepping(self, options: Options, n: float, ordered: bool = True, urgent: bool = False) -> Model:
+    def stepping(
+        self, options: Options, n: float, ordered: bool = True, urgent: bool = False
+    ) -> Model:
         """After the step of the highest stage that has been reached at the count n.
 
         Rows that are not `ordered` get a search to the end. An `urgent` step need not be due.
@@ -207,7 +209,9 @@ class Model:
         widened = _widening(fit and fit.dependence) / before
         chosen = fit.chosen(choice, data) if fit else choice
         record = step.recorded(chosen, data, n, guarantee, lineage, widened)
-        record = opened(options, fit.recorded(record) if fit else record, data.summary, *self.steps[-1:])
+        record = opened(
+            options, fit.recorded(record) if fit else record, data.summary, *self.steps[-1:]
+        )
         if old is not None and options.open:
             record = earlier.with_dormant(record, old, data.summary.n, data.known)
         return record, choice.fits, memory
@@ -226,7 +230,9 @@ class Model:
             return tried
         changed = self._restarting(options, n, fresh, self._moved(seen))
         if options.wish and not doubtful and self.changes and changed.best is not None:
-            returned = earlier.have_returned(earlier.stretches(self.steps, self.changes), changed.best, fresh)
+            returned = earlier.have_returned(
+                earlier.stretches(self.steps, self.changes), changed.best, fresh
+            )
             if returned and (tried := self.explained(options, n)):
                 return tried
         return changed
@@ -243,7 +249,10 @@ class Model:
         assert self.current is not None
         before, prior = self.current.points(), self.best
         if self.dependence is not None and seen.x.ndim == 2:
-            before, prior = Rows.of(np.random.default_rng(0).normal(size=(4096, seen.x.shape[1]))), None
+            before, prior = (
+                Rows.of(np.random.default_rng(0).normal(size=(4096, seen.x.shape[1]))),
+                None,
+            )
         places = drift.moved(before, replace(seen, importance=None), prior)
         return tuple(self.reader.columns[i] if self.reader.columns else i for i in places)
 
@@ -279,6 +288,14 @@ class Model:
             thorough,
             order_changed=len({record.order for record in self.steps[-2:]}) > 1,
         )
+
+    def unordered(self, options: Options) -> Model:
+        """With no regard to the order of the rows from here on."""
+        if self.dependence is None:
+            return replace(self, memory=NO_MEMORY)
+        last = replace(self.steps[-1], dependence=None)
+        steps, rule = (*self.steps[:-1], last), rule_of(options, last, self.reader)
+        return replace(self, rule=rule, steps=steps, memory=NO_MEMORY)
 
     def reopened(self, options: Options) -> Model:
         """A rule of format 1 has no opening, and gets the one that these rows give it."""

@@ -12,8 +12,9 @@ except ModuleNotFoundError as error:
 
 from .actions import decisions
 from .band import cdf, gap
+from .course import series
 from .history import atoms, regret
 from .mixture import fit
 from .page import html, write
 
-__all__ = ["atoms", "cdf", "decisions", "fit", "gap", "html", "regret", "write"]
+__all__ = ["atoms", "cdf", "decisions", "fit", "gap", "html", "regret", "series", "write"]

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..data import Array, Cdf
+from ..dependence import Level
 from ..families import Vectors
 from . import canvas
 from .axis import Axis
@@ -43,6 +44,8 @@ def gap(learner: Any, ax: Axes | None = None, *, columns: Columns = None) -> Axe
 def _draw(scene: Scene, ax: Axes, close: bool) -> Axes:
     if not (scene.drawable and scene.steps):
         return canvas.blank(ax)
+    if isinstance(scene.rule.dependence, Level):
+        return canvas.blank(ax, "Under a moving level, the band is for the residuals")
     view = max(_views(scene), key=lambda view: np.abs(view.gap).max(), default=None)
     if view is None:
         return canvas.blank(ax, "All the rows are the same")

@@ -14,11 +14,13 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from ..data import html_table
+from ..dependence import Level
 from ..keyed import Keyed
 from ..model import Truth
 from . import band, history, words
 from .actions import decisions
 from .canvas import SIZE
+from .course import series
 from .mixture import fit
 from .scene import Columns, Labelled, Scene, scene_of
 
@@ -41,6 +43,7 @@ th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: right 
 summary { cursor: pointer }
 """
 PICTURES: dict[Callable[..., Any], str] = {
+    series: "The rows in their order, and what those before each one said of it.",
     fit: "The rows, and the groups that explain them. Numbers are the atoms' ids.",
     decisions: "What the rule in force does with each row.",
     band.cdf: "A fit is accepted if its cdf stays in the band around that of the rows.",
@@ -88,6 +91,10 @@ def _section(scene: Scene) -> str:
     if warning := words.warning(scene):
         parts.insert(1, f'<p class="warning">{escape(warning)}</p>')
     drawn: list[Any] = list(PICTURES) if scene.steps else [fit]
+    if scene.steps and scene.rule.dependence is None:
+        drawn.remove(series)
+    if isinstance(scene.rule.dependence, Level):
+        drawn = [picture for picture in drawn if picture not in (band.cdf, band.gap)]
     if isinstance(scene, Labelled) and scene.steps:
         drawn.remove(history.regret)
     parts.append(_pictures(scene, drawn))
@@ -114,7 +121,7 @@ def _keys(keyed: Keyed, columns: Columns) -> str:
         scene = scene_of(keyed[record["key"]], columns)
         parts.append(f"<h2>Key “{escape(str(record['key']))}”</h2>")
         parts += _paragraphs(words.summary(scene))
-        parts.append(_pictures(scene, [fit, history.regret]))
+        parts.append(_pictures(scene, [series if scene.rule.dependence else fit, history.regret]))
     caption = "Keys" if len(records) <= LISTED else f"The {LISTED} largest keys"
     return "\n".join([*parts, _table(caption, records[:LISTED])])
 

@@ -145,6 +145,11 @@ class Scene:
             score *= 1 + between / np.maximum(between + within, 1e-300)
         return np.argsort(-score, kind="stable").tolist()
 
+    def place(self, name: Hashable) -> int:
+        """Of a column, by the name that the learner has for it."""
+        columns = self.rule.reader.columns or ()
+        return columns.index(name) if name in columns else self.index(name)
+
     def index(self, column: Hashable) -> int:
         if str(column) in self.names:
             return self.names.index(str(column))

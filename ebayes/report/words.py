@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..dependence import Level
 from ..keyed import Keyed
 from .canvas import percent
 from .scene import Labelled, Scene
@@ -28,7 +29,8 @@ def summary(scene: Scene) -> list[str]:
         seen += f" It skipped {counted(learner.skipped, 'row')} with no value."
     if not (scene.steps and scene.drawable):
         return [seen, "That is too few for a first fit, so there are no groups to show yet."]
-    lines = [seen + _groups(scene), _changes(scene), _actions(scene), _cost(scene)]
+    order = scene.rule.dependence.in_words() if scene.rule.dependence else ""
+    lines = [seen + _groups(scene), order, _changes(scene), _actions(scene), _cost(scene)]
     return [line for line in lines if line]
 
 
@@ -68,7 +70,7 @@ def _groups(scene: Scene) -> str:
             f" {rows} are covered by {counted(step.order, 'atom')}: with no family given, a "
             "classifier fits more atoms than there may be groups."
         )
-    if step.accepted:
+    if step.accepted and not isinstance(step.dependence, Level):
         text += " The fit is as close to the rows as chance allows."
     return text
 
@@ -77,8 +79,10 @@ def _changes(scene: Scene) -> str:
     changes, half_life, parts = scene.learner.changes, scene.learner.options.half_life, []
     if changes:
         times = "once," if len(changes) == 1 else f"{len(changes):,} times, most recently"
+        moved = [scene.names[scene.place(name)] for name in changes[-1].columns]
+        where = f", in {listed(moved)}" if moved and len(scene.names) > 1 else ""
         parts.append(
-            f"The stream changed {times} at about row {changes[-1].start:,.0f}, which was noticed "
+            f"The stream changed {times} at about row {changes[-1].start:,.0f}{where}, which was noticed "
             f"at row {changes[-1].n:,.0f}. The groups and the rule describe the rows since then."
         )
     if half_life:

@@ -35,7 +35,7 @@ def fit(
     if learner.options.half_life is not None:
         raise ValueError("a half-life needs rows in order, which a DataFrame does not have")
     layout = Layout.of(df, learner.rule.reader, columns, {"w": w, **known})
-    blank = Learner.of(learner.options.model_copy(update={"detector": None}))
+    blank = Learner.of(learner.options.model_copy(update={"detector": None, "dependence": None}))
     own = own_code(blank)
     ship(df.sparkSession.sparkContext)
 

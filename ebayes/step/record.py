@@ -62,11 +62,20 @@ def chosen(method: Method, data: StageData, guarantee: str) -> tuple[Choice, str
 
 
 def recorded(
-    choice: Choice, data: StageData, n: float, guarantee: str, lineage: Lineage, widened: float = 1.0
+    choice: Choice,
+    data: StageData,
+    n: float,
+    guarantee: str,
+    lineage: Lineage,
+    widened: float = 1.0,
 ) -> Step:
     """`widened` multiplies the δ of `data`."""
     (best, prior), stage = lineage.name(choice, data), data.stage
     delta = stage.delta * widened
-    test = max(choice.distance - data.slack, 0.0), data.slack, choice.distance <= delta / 2 + data.slack
+    test = (
+        max(choice.distance - data.slack, 0.0),
+        data.slack,
+        choice.distance <= delta / 2 + data.slack,
+    )
     resolution = data.felt_interval(prior)
     return Step(stage.j, n, delta, *test, guarantee, choice.c, best, prior, resolution)

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from operator import or_
 from typing import Any

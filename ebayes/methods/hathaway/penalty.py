@@ -22,7 +22,7 @@ SHRINK = 6.0  # pseudo-rows that pull each free scale toward the others
 CAUTION = 2.8  # more an atom, for the single best member: an average can afford to be bolder
 TEMPERATURE = 1.2  # scores are divided by this before they weight an average
 PLACE, WEIGHT, SCALE = 0.7, 1.7, 0.75  # multipliers on Laplace's three terms
-MOVES = 1.0  # the same, for the transitions of a chain
+MOVES = 0.7  # the same, for the transitions of a chain
 WEIGHT_ROWS = 25.0  # in a shorter stream, an atom's weight costs nothing
 # A search in several columns has more ways to fit noise than Laplace's one maximum allows for.
 PLACE_IN_COLUMNS = 0.4  # what PLACE gains as the columns grow many

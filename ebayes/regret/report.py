@@ -1,23 +1,18 @@
-"""Regret: exact under a known G, estimated under plausible ones, and realised."""
+"""The regret report, and the record of losses that were paid."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
-lazy from scipy.stats import qmc
 
-from .data import Array, Rows
-from .decision import Rule
-from .inference import claims, log_density, match
-from .losses import Loss, ZeroOne
-from .prior import Prior
+from ..data import Array
+from ..decision import Rule
+from ..prior import Prior
+from .risks import EXACT_POINTS, Course, Risks, Runs
 
 DRAWS, WORST = 60, 4
-EXACT_POINTS = 16_384  # an atom
-TOO_RARE = 1e-4  # of a row, to count in an estimate: the regret is that of a row or more
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
 
 
@@ -57,37 +52,7 @@ class Segment(NamedTuple):
     """The rows up to the count `end`, which came from a G that no longer holds."""
 
     end: float
-    prior: Prior
-
-
-class Risks:
-    """Priors to judge a rule under, each with the points and weights that integrate over it."""
-
-    def __init__(self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int) -> None:
-        rng = np.random.default_rng(0)
-        self.priors, self.rare = priors, TOO_RARE * (points < EXACT_POINTS)
-        self.each = [_quadrature(prior, levels, points, rng) for prior in priors]
-        self.rows = Rows.join(self.each)
-        self.policies = [loss.bind(prior) for prior in priors]
-        self.posteriors = [claims(prior, r) for prior, r in zip(priors, self.each, strict=True)]
-        self.least = [
-            policy.expected(posterior, policy.choose(posterior))
-            for policy, posterior in zip(self.policies, self.posteriors, strict=True)
-        ]
-
-    @property
-    def bayes_risk(self) -> float:
-        return float(np.mean([v @ rows.w for v, rows in zip(self.least, self.each, strict=True)]))
-
-    def regrets(self, rule: Rule, most: int | None = None) -> Array:
-        *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
-        codes, regrets = np.split(rule.sketched(self.rows[:last], self.rare), ends), []
-        naming = isinstance(rule.loss, ZeroOne)
-        for i, prior in enumerate(self.priors[:most]):
-            actions = _translated(codes[i], rule.prior, prior) if naming else codes[i]
-            excess = self.policies[i].expected(self.posteriors[i], actions) - self.least[i]
-            regrets.append(max(excess @ self.each[i].w, 0.0))
-        return np.array(regrets)
+    prior: Prior | Course
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +64,7 @@ class Regret:
     since: float  # where `history` and `cumulative` start: 0, a merge, or the oldest step kept
     _rules: Sequence[tuple[int, float, Rule]]  # each with its stage, and the count it began at
     _n: float
-    _priors: Sequence[Prior]
+    _priors: Sequence[Prior | Course]  # all of one kind
     _levels: Array  # equally likely values of se, exposure or trials
     _segments: Sequence[Segment] = ()
     _extremes: Sequence[Prior] = ()  # that the rows cannot rule out, though no draw comes near
@@ -169,24 +134,29 @@ class Regret:
         return max(upper, float(self._worst.regrets(rule).max() + regrets.mean()))
 
     @cached_property
-    def _worst(self) -> Risks:
+    def _worst(self) -> Risks | Runs:
         """Under the few extremes worst for the rule in force. They serve old rules too."""
         regrets = self._risks_under(self._extremes, 128).regrets(self._rules[-1][2])
         return self._risks_under([self._extremes[i] for i in np.argsort(-regrets)[:WORST]], 512)
 
-    def _risks_under(self, priors: Sequence[Prior], points: int) -> Risks:
-        points = EXACT_POINTS if self.source == "exact" else points
-        return Risks(priors, self._rules[-1][2].loss, self._levels, points)
+    def _risks_under(self, truths: Sequence[Prior | Course], points: int) -> Risks | Runs:
+        loss, priors = self._rules[-1][2].loss, [p for p in truths if isinstance(p, Prior)]
+        if not priors:
+            return Runs([course for course in truths if isinstance(course, Course)], loss)
+        return Risks(priors, loss, self._levels, points)
+
+    def _points(self, estimated: int) -> int:
+        return EXACT_POINTS if self.source == "exact" else estimated
 
     @cached_property
-    def _risks(self) -> Risks:
-        return self._risks_under(self._priors, 256)
+    def _risks(self) -> Risks | Runs:
+        return self._risks_under(self._priors, self._points(256))
 
     @cached_property
-    def _earlier(self) -> Callable[[int], Risks]:
+    def _earlier(self) -> Callable[[int], Risks | Runs]:
         """In each segment. They are asked for in order, so only the last are kept."""
         return lru_cache(2)(
-            lambda segment: self._risks_under([self._segments[segment].prior], 1024)
+            lambda segment: self._risks_under([self._segments[segment].prior], self._points(1024))
         )
 
     @cached_property
@@ -202,45 +172,4 @@ class Regret:
             return risks.regrets(rule, draws)
         # Deciding each row alone is slow, and it lasts only a few rows.
         points = 128 if self.source == "exact" or len(priors) == 1 else 16
-        return Risks(priors[: min(rule.loss.together, 8)], rule.loss, self._levels, points).regrets(
-            rule
-        )
-
-
-def _translated(codes: Array, source: Prior | None, prior: Prior) -> Array:
-    """Atoms named under `source`. Ids are arbitrary, so each answers to the nearest free one."""
-    if source is None:
-        return np.full(len(codes), prior.weights.argmax())
-    shared = prior.family.affinity(source.theta, prior.theta, prior.family.default_known or 1.0)
-    return match(shared * np.sqrt(np.outer(source.weights, prior.weights)), 0.0)[codes]
-
-
-def _quadrature(prior: Prior, levels: Array, points: int, rng: np.random.Generator) -> Rows:
-    """Up to `points` points an atom, with weights that sum to 1 over all."""
-    points >>= (len(prior) // 6).bit_length()
-    family, size, parts = prior.family, max(points // len(levels), 8), []
-    for known in levels.tolist():
-        if family.multivariate:
-            u = qmc.Sobol(prior.dimension, rng=rng).random(size).clip(1e-12, 1 - 1e-12)
-            w = np.ones(size)
-        else:
-            scores = (np.arange(size) + rng.random()) * 14 / size - 7
-            u, w = special.ndtr(scores), np.exp(-(scores**2) / 2)
-        rows = None
-        if family.discrete and not family.multivariate:
-            rows = _support(prior, known, 2 * size * len(prior))
-        if rows is None:
-            x = family.quantile(prior.theta, u, known)
-            w = np.outer(prior.weights, w).ravel()
-            rows = Rows(x.reshape(-1, *x.shape[2:]), w=w, known=known)
-        parts.append(replace(rows, w=rows.w / rows.w.sum() / len(levels)))
-    return Rows.join(parts)
-
-
-def _support(prior: Prior, known: float, most: int) -> Rows | None:
-    """Every likely count with its probability, if there are not too many."""
-    ends = prior.family.quantile(prior.theta, np.array([1e-12, 1 - 1e-12]), known)
-    if np.ptp(ends) > most:
-        return None
-    x = np.arange(ends.min(), ends.max() + 1)
-    return Rows(x, w=np.exp(log_density(prior, Rows.of(x, known))), known=known)
+        return self._risks_under(priors[: min(rule.loss.together, 8)], points).regrets(rule)
