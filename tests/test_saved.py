@@ -130,3 +130,9 @@ def test_a_file_from_before_the_release_opens_whole_and_goes_on(path, closed):
         model.learn_many(model.prior.sample(more := int(n) + 1, 0))
         assert model.n == pytest.approx(n + more) and len(model.steps) > steps
     assert found == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_released_default_method_is_todays_default():
+    """Spark's `decide` passes its method at every load."""
+    learner = eb.Learner.load(SAVED / "cf9e7f6/binomial.state.json", method=methods.Hathaway())
+    assert learner.options.method == methods.Hathaway()

@@ -42,6 +42,8 @@ MIGRATIONS = (from_1,)
 
 def _learner_1(old: Json) -> Json:
     old = old | {"fits": old["pool"], "buffer": old["pending"]}
+    if (method := old["options"]["method"]).get("max_order") == 64:  # it stood for "no limit"
+        old["options"] = old["options"] | {"method": method | {"max_order": 200}}
     names = "summary", "fits", "steps", "batches", "j", "next_id", "warned", "since", "aside"
     model = {name: _tagged_1(name, old[name]) for name in (*names, "borrowed")}
     model["changes"] = [{"kind": "change", "n": n, "start": start} for n, start in old["changes"]]
