@@ -93,7 +93,7 @@ def facts(model):
         return [*np.nan_to_num(model.cost), len(model.classes), *shares, *facts(model.learner)]
     if not isinstance(model, eb.Learner):
         return facts(model.learner)
-    found = [model.n, model.n_current, model.skipped, *np.ravel(model.changes)]
+    found = [model.n, model.n_current, model.skipped, *(v for c in model.changes for v in c[:2])]
     for step in model.steps:
         found += [step.j, step.n, step.delta, step.distance, step.slack, step.accepted]
         for prior in step.best, step.prior:

@@ -41,7 +41,7 @@ from saved_models import command, course, facts, go_on
 from test_saved import FILES, RELEASES, eb, released
 
 warnings.simplefilter("ignore")
-eb.model.opening.is_open = eb.model.model.is_open = lambda options: False  # as in the release
+eb.model.Options.open = False  # as in the release
 assert eb.__file__.startswith(os.getcwd())
 for path in FILES:
     model, rows, record = released(path)

@@ -15,8 +15,7 @@ from saved_models import COMMANDS, NEXT, OWN, command, course, facts, go_on, lin
 
 import ebayes as eb
 from ebayes import losses, methods
-from ebayes.model import model as model_module
-from ebayes.model import opening
+from ebayes.model import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAVED = Path(__file__).parent / "saved"
@@ -38,8 +37,7 @@ def released(path):
 @pytest.fixture
 def closed(monkeypatch):
     """The release took its atoms as the whole truth, so only closed rules can answer as it did."""
-    for module in opening, model_module:
-        monkeypatch.setattr(module, "is_open", lambda options: False)
+    monkeypatch.setattr(Options, "open", False)
 
 
 def assert_goes_on(path):

@@ -276,7 +276,8 @@ def test_an_interrupt_while_a_rule_is_compiled_leaves_the_row_unlearnt(monkeypat
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    x, learner = np.random.default_rng(0).normal([0, 4] * 2050), eb.Learner()
+    rng, learner = np.random.default_rng(0), eb.Learner()
+    x = rng.normal(rng.choice([0, 4], 4100))
     learner.learn_many(x)
     monkeypatch.setattr("ebayes.decision.rule.cut_points", interrupt)
     with pytest.raises(KeyboardInterrupt):

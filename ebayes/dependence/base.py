@@ -26,7 +26,14 @@ class Follower(Protocol):
     def state(self) -> Any: ...
 
 
-class Dependence(ABC):
+class Compiled:
+    """A dataclass that caches functions, which a pickle must leave out."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+class Dependence(Compiled, ABC):
     """Immutable. One that the user names has no parameters, and a learner's has those it learnt."""
 
     @abstractmethod
@@ -88,7 +95,7 @@ def normal_scores(prior: Prior, weights: Array, rows: Rows, half: float, first: 
 
     A value stands for a point at random within `half` of it.
     """
-    family, theta = prior.family, prior.theta
+    family, theta, rows = prior.family, prior.theta, prior.family.scorable(rows)
     if vectors := family.ability(Vectors):
         spread = dither(first, rows.x.shape)
         return _scores(np.einsum("km,kmd->md", weights, vectors.margins(theta, rows, spread)))

@@ -17,7 +17,7 @@ from ..data import TINY, Array, Rows
 from ..families import Binomial, Family, NegativeBinomial, NormalMeans, Poisson
 from ..families.base import ARRAYS
 from ..inference import Posterior
-from .base import scores_between
+from .base import Compiled, scores_between
 from .residuals import VALUES, Belief, Mean
 
 
@@ -117,7 +117,7 @@ LAWS: dict[type[Family], Law] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Conjugates:
+class Conjugates(Compiled):
     family: Family
     rungs: Array  # (J,): the last is so wide that the level follows the row all the way
     weights: Array

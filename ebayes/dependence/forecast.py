@@ -10,10 +10,9 @@ lazy from scipy.linalg import blas
 
 from ..data import Array
 
-RATES = 0.5 ** np.arange(1, 9)  # of the running means; between two, either is within 6% of the best
-ERROR_RATES = np.array([0.25, 0.06, 0.012])
 # Until its rate is the greater, a running mean counts the rows alike, and its start as half a row.
 SETTLED, FIRST = 256, 1.5
+RAW = 3  # values that a new one is held against
 type Read = Callable[[float, float], tuple[float, float]]  # a row as a value and a precision
 
 
@@ -21,25 +20,33 @@ class Trail(NamedTuple):
     """What a forecaster keeps of the rows. Each array has a column for each of theirs."""
 
     age: int  # the rows so far
+    raw: Array  # the last values as they came
     recent: Array  # the latest values, oldest first; for a gap, the quickest running mean
     means: Array  # running means of the values
     errors: Array  # and of the forecasts' absolute errors
+
+
+class Scale(NamedTuple):
+    """A constant, running means of the absolute errors, and the forecast's height over `base`."""
+
+    least: Array  # (d,)
+    rates: Array
+    on_errors: Array  # (rates, d)
+    on_height: Array
+    base: Array
+    usual: Array  # the mean absolute error
 
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:
     lags: tuple[int, ...]
     on_lags: Array  # (lags, d)
-    rates: Array
+    rates: Array  # of the running means
     on_means: Array  # (rates, d)
     origin: Array  # (d,): the terms are measured from it, and it is the forecast if all are 0
     limits: Array  # (2, d): of a forecast
-    error_rates: Array
-    on_errors: Array  # (error rates, d)
-    least_scale: Array  # (d,)
-    on_height: Array  # (d,): the scale also grows with the forecast's height above `base`
-    base: Array
-    usual_error: Array
+    jump: Array  # (d,): a greater move is a stray value or, if the next row stays there, a jump
+    scale: Scale
 
     @property
     def gain(self) -> Array:
@@ -47,101 +54,118 @@ class Forecaster:
         return (self.on_lags[0] + self.rates @ self.on_means).clip(0, 1)
 
     def start(self, y: Array) -> Trail:
-        """Before the values y. The first stands for those that came earlier."""
-        first = np.where(
-            (y == y).any(axis=0), y[(y == y).argmax(axis=0), np.arange(y.shape[1])], self.origin
-        )
-        recent, means = (np.tile(first, (size, 1)) for size in (max(self.lags), len(self.rates)))
-        return Trail(0, recent, means, np.tile(self.usual_error, (len(self.error_rates), 1)))
+        """Before the values y."""
+        sizes, first = (RAW, max(self.lags), len(self.rates)), outset(y, self.origin)
+        errors = np.tile(self.scale.usual, (len(self.scale.rates), 1))
+        return Trail(0, *(np.tile(first, (size, 1)) for size in sizes), errors)
 
     def run(self, trail: Trail, y: Array, precision: Array | float) -> tuple[Array, Trail]:
         """Each row's forecast and scale (m, 2, d), and the trail after the last."""
-        m, reach = len(y), max(self.lags)
-        means = running(trail.means, y, self.rates, trail.age, precision)
+        m, reach, scale, raw = len(y), max(self.lags), self.scale, np.vstack([trail.raw, y])
+        y, jumped = screened(raw, self.jump)
+        means = running(trail.means, y, self.rates, trail.age, precision, jumped)
         values = np.vstack([trail.recent, np.where(y == y, y, means[0, 1:])])
         centred, ahead = values - self.origin, np.empty((m, 2, y.shape[1]))
         forecast = np.einsum("jmd,jd->md", means[:, :-1] - self.origin, self.on_means)
         for lag, weight in zip(self.lags, self.on_lags, strict=True):
             forecast += weight * centred[reach - lag : reach - lag + m]
         ahead[:, 0] = forecast = (forecast + self.origin).clip(*self.limits)
-        errors = running(trail.errors, np.abs(y - forecast), self.error_rates, SETTLED)
-        ahead[:, 1] = np.einsum("jmd,jd->md", errors[:, :-1], self.on_errors) + self.least_scale
-        ahead[:, 1] += self.on_height * np.maximum(forecast - self.base, 0)
-        last = values[-reach:].copy(), means[:, -1].copy(), errors[:, -1].copy()
-        return ahead, Trail(trail.age + m, *last)
+        errors = running(trail.errors, np.where(jumped, np.nan, np.abs(y - forecast)), scale.rates)
+        ahead[:, 1] = np.einsum("jmd,jd->md", errors[:, :-1], scale.on_errors) + scale.least
+        ahead[:, 1] += scale.on_height * np.maximum(forecast - scale.base, 0)
+        last = raw[-RAW:], values[-reach:], means[:, -1], errors[:, -1]
+        return ahead, Trail(trail.age + m, *(part.copy() for part in last))
 
 
 class Walker:
     """`Forecaster.run` for one row at a time: on floats, or with an array in the place of each."""
 
-    def __init__(
-        self, forecaster: Forecaster, trail: Trail, vectors: bool, read: Read | None = None
-    ) -> None:
+    def __init__(self, f: Forecaster, trail: Trail, vectors: bool, read: Read | None) -> None:
         def own(values: Array) -> Any:
-            return (
-                values[..., 0].tolist()
-                if not vectors
-                else list(values)
-                if values.ndim > 1
-                else values
-            )
+            if not vectors:
+                return values[..., 0].tolist()
+            return list(values) if values.ndim > 1 else values
 
-        f, larger = forecaster, np.maximum if vectors else max
-        age, recent, means, errors = trail.age, *map(own, trail[1:])
-        rates, error_rates, lags = f.rates.tolist(), f.error_rates.tolist(), f.lags
-        origin, (low, high), least, on_height, base = map(
-            own, (f.origin, f.limits, f.least_scale, f.on_height, f.base)
-        )
-        on_lags = list(zip([-lag for lag in lags], own(f.on_lags), strict=True))
-        on_means, on_errors = list(enumerate(own(f.on_means))), own(f.on_errors)
-        limited, reach, dot = bool(np.isfinite(f.limits).any()), max(lags), math.sumprod
+        age, (raw, recent, means, errors) = trail.age, map(own, trail[1:])
+        origin, (low, high), jump = own(f.origin), own(f.limits), own(f.jump)
+        least, on_errors, on_height, base = map(own, (f.scale.least, *f.scale[2:5]))
+        on_lags = list(zip([-lag for lag in f.lags], own(f.on_lags), strict=True))
+        on_means, rates = list(enumerate(own(f.on_means))), f.rates.tolist()
+        limited, reach, dot = bool(np.isfinite(f.limits).any()), max(f.lags), math.sumprod
+        error_rates, larger = f.scale.rates.tolist(), np.maximum if vectors else max
 
         def ahead() -> tuple[Any, Any]:
-            forecast = 0.0
+            mean = 0.0
             for lag, weight in on_lags:
-                forecast = forecast + weight * (recent[lag] - origin)
+                mean = mean + weight * (recent[lag] - origin)
             for j, weight in on_means:
-                forecast = forecast + weight * (means[j] - origin)
-            forecast = min(max(forecast + origin, low), high) if limited else forecast + origin
-            return forecast, dot(errors, on_errors) + least + on_height * larger(
-                forecast - base, 0.0
-            )
+                mean = mean + weight * (means[j] - origin)
+            mean = min(max(mean + origin, low), high) if limited else mean + origin
+            return mean, dot(errors, on_errors) + least + on_height * larger(mean - base, 0.0)
 
         def learn(y: Any, known: float) -> None:
-            nonlocal age, means, errors
+            nonlocal age, raw, recent, means, errors
             gains, precision = rates, 1.0
             if read:
                 y, precision = read(y, known)
-            if age < SETTLED or precision != 1:
-                gains = [_gain(max(rate, 1 / (age + FIRST)), precision) for rate in rates]
             y = np.asarray(y, float) if vectors else y
-            age, size = age + 1, abs(y - self.ahead[0])
-            means = [mean + gain * (y - mean) for mean, gain in zip(means, gains)]  # noqa: B905
-            errors = [old + rate * (size - old) for old, rate in zip(errors, error_rates)]  # noqa: B905
-            recent.append(y)
-            if not age % SETTLED:
-                del recent[:-reach]
+            if (near := abs(y - raw[1]) <= jump) is True or (vectors and near.all()):
+                if age < SETTLED or precision != 1:
+                    gains = [_gain(max(rate, 1 / (age + FIRST)), precision) for rate in rates]
+                age, size, raw = age + 1, abs(y - self.ahead[0]), (raw[1], raw[2], y)
+                means = [old + gain * (y - old) for old, gain in zip(means, gains)]  # noqa: B905
+                errors = [old + r * (size - old) for old, r in zip(errors, error_rates)]  # noqa: B905
+                recent.append(y)
+                if not age % SETTLED:
+                    del recent[:-reach]
+            else:
+                age, *parts = f.run(state(), np.reshape(y, (1, -1)), precision)[1]
+                raw, recent, means, errors = map(own, parts)
             self.ahead = ahead()
 
         def state() -> Trail:
-            parts = recent[-reach:], means, errors
-            return Trail(age, *(np.reshape(part, (len(part), -1)) for part in parts))
+            parts = raw, recent[-reach:], means, errors
+            return Trail(age, *(np.reshape(part, (len(part), len(f.origin))) for part in parts))
 
         self.ahead, self.learn, self.state = ahead(), learn, state
 
 
+def outset(y: Array, otherwise: Array) -> Array:
+    """What stands for the values before the first: the median of each column's first few."""
+    firsts = (column[column == column][:5] for column in y[:256].T)
+    middles = [np.sort(v)[len(v) // 2] if len(v) else np.nan for v in firsts]
+    return np.where(np.isnan(middles), otherwise, middles)
+
+
+def screened(raw: Array, jump: Array) -> tuple[Array, Array]:
+    """The values after the first RAW, with a gap for each stray one; and where a jump is sure."""
+    y, m = raw[RAW:], len(raw) - RAW
+    first, second, third = (np.abs(y - raw[i : i + m]) for i in (2, 1, 0))
+    stray = np.fmin(first, second) > jump
+    return np.where(stray, np.nan, y), (first <= jump) & (np.fmin(second, third) > jump)
+
+
 def running(
-    start: Array, y: Array, rates: Array, age: int = 0, precision: Array | float = 1.0
+    start: Array,
+    y: Array,
+    rates: Array,
+    age: int = SETTLED,
+    precision: Array | float = 1.0,
+    jumped: Array | None = None,
 ) -> Array:
     """(rates, m + 1, d): exponentially weighted means before each row, and after the last.
 
-    A gap leaves them as they were. The recursion is a bidiagonal system, which BLAS solves.
+    A gap leaves them as they were, and a jump starts them again. The recursion is a bidiagonal
+    system, which BLAS solves.
     """
-    (m, d), seen = y.shape, (y == y).T
-    gains = rates[:, None, None]
+    (m, d), seen, gains = y.shape, (y == y).T, rates[:, None, None]
+    if not len(rates):
+        return np.empty((0, m + 1, d))
     if age < SETTLED:
         gains = np.maximum(gains, 1 / (age + FIRST + np.arange(m)))
     gains = _gain(gains, precision) * (seen if not seen.all() else 1.0)
+    if jumped is not None and jumped.any():
+        gains = np.where(jumped.T, 1.0, gains)
     band, terms = np.zeros((len(rates), d, m + 1, 2)), np.empty((len(rates), d, m + 1))
     band[:, :, :-1, 1] = gains - 1
     terms[..., 0], terms[..., 1:] = start, gains * np.where(seen, y.T, 0)

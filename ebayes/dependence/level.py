@@ -76,7 +76,7 @@ class Level(Dependence):
         return f"Level(season={self.season}{learnt})"
 
     def in_words(self) -> str:
-        season = f", which repeats every {self.season:,} rows" * bool(self.season)
+        season = f", which repeats every {self.season:,} rows" if self.season else ""
         return f"The rows follow a moving level{season}. The atoms describe all of them together."
 
     def start(self, rows: Rows) -> Trail:
@@ -89,7 +89,7 @@ class Level(Dependence):
     def follower(self, state: Trail) -> Walker:
         family, usual = self.family, self.known
         if family.known is None:
-            return Walker(self.forecaster, state, family.multivariate)
+            return Walker(self.forecaster, state, family.multivariate, None)
 
         def read(x: float, known: float) -> tuple[float, float]:
             precision = 1.0 if known == usual else float(precisions(family, known, usual))
@@ -156,7 +156,7 @@ class Level(Dependence):
 
 def positions(family: Family, rows: Rows) -> Array:
     """(m, d): each row's own estimate of its level, or NaN."""
-    counted = family.discrete and family.known is not None
+    counted = family.discrete and family.known is not None and not family.multivariate
     y = family.position(rows)[:, None] if counted else rows.columns
     return np.where(rows.missing[:, None], np.nan, y) if np.ndim(rows.known) else y
 

@@ -12,7 +12,7 @@ from scipy import special
 from ..data import Array, Rows
 from ..inference import Opening, RowPrior, log_density
 from ..prior import Prior
-from .base import dither, normal_scores
+from .base import Compiled, dither, normal_scores
 
 # A gain of 0 or 1 would claim that the level, or the noise, is known exactly.
 SURE = 0.002, 0.98
@@ -47,7 +47,7 @@ class Residuals(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Compiled):
     """Each atom is a group about the forecast. Of what is left, the share `gains` is the level's."""
 
     prior: Prior

@@ -54,6 +54,10 @@ class Levels:
         fit = regressed(y, precision, worth, _limits(family, y, known), season, least)
         level = Level(season or fit.season, family=family, forecaster=fit.forecaster, known=known)
         rows = replace(level.followed(turns), w=w, importance=None)
+        # Stray values and jumps are left to the room that is kept for what no atom explains.
+        if np.count_nonzero(kept := fit.ordinary.any(axis=1) & seen) >= 3:
+            x, seen = np.where(fit.ordinary, rows.columns, np.nan).reshape(rows.x.shape), kept
+            rows = replace(rows, x=x)
         first = max(fit.first, old - BEFORE_CHANGE, len(rows) - max(RESIDUALS // y.shape[1], 1024))
         rows = rows[min(first, int(np.flatnonzero(seen)[-3:][0])) :]
         if type(family) in LAWS:

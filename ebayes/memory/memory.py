@@ -23,7 +23,10 @@ KEPT, KEPT_IDLE = 8192, 2048  # turns: while some dependence is followed, and wh
 MOST_NUMBERS = 2**17  # in them
 FORGOTTEN = 512  # turns, after which a chain has no memory of its start
 LEAST_ROWS = 10
-YOUNG = 1500  # turns; a stream that was independent for longer has changed, if it now is not
+# A stream that was independent for so many turns has changed, if it now is not. One group may have
+# been a first regime, so it is given longer than several, or than a constant.
+YOUNG, YOUNG_MIXTURE = 1000, 250
+DOUBT = 2.5  # in log-likelihood: how far behind a dependence starts in an older stream
 FEW_SWITCHES = 25
 # In log-likelihood: the lead over independent rows that regimes need, and that a level needs.
 MARGINS = 0.5, 3.0
@@ -61,6 +64,7 @@ class Memory:
     independent: Markov | None = None  # the last step's Gₙ for rows in no order, as a chain
     leader: int | None = None  # the candidate in force
     stage: Stage | None = None
+    mixed: bool = False  # has it been independent, and no single group, for long?
 
     @property
     def fit(self) -> Fitted | None:
@@ -71,7 +75,7 @@ class Memory:
         """Has the stream shown too little for a new regime to be a surprise?"""
         fit = self.fit
         seldom = isinstance(fit, Regimes) and fit.moves.sum() - fit.moves.trace() < FEW_SWITCHES
-        return self.age < YOUNG or seldom
+        return (self.age < YOUNG and not self.mixed) or seldom
 
     def absorbing(self, wish: Wish, rows: Rows) -> Memory:
         most = KEPT if any(each.fit for each in self.candidates) or wish.forced else KEPT_IDLE
@@ -85,7 +89,7 @@ class Memory:
                 kept = 0.5 ** (fit.untallied / (wish.half_life or math.inf))
                 fit = fit.tallied(turns, wish.method, self.stage, kept)
             regimes = regimes._replace(fit=fit)
-        turns = turns[np.arange(max(len(turns) - most, 0), len(turns))]  # a copy frees the batch
+        turns = turns[np.arange(max(len(turns) - most, 0), len(turns))].compact()  # a copy
         age, new = self.age + len(rows), self.new + len(rows)
         return replace(self, turns=turns, age=age, new=new, candidates=(regimes, level))
 
@@ -132,7 +136,8 @@ class Memory:
         idle = replace(self, new=0, candidates=(Candidate(), Candidate()), leader=None)
         promising = any(each.fit and each.score > 0 for each in self.candidates)
         if not (promising or self.shows_dependence(data.family, data.stage.j % 2 == 0)):
-            return idle
+            single = len(choice.best) == 1 and len(data.empirical.rows) > 1
+            return replace(idle, mixed=self.mixed or (self.age > YOUNG_MIXTURE and not single))
         if in_order_of_value(window.since_change) and self.age >= len(self.turns):
             return idle
         return self._compared(wish, window, choice)
@@ -167,7 +172,8 @@ class Memory:
         leader = int(leads[0] <= 0 or leads[1] > leads[0] + PREFERRED) if max(leads) > 0 else None
         kept = FADING if max(leads) > 2 * BEHIND else 1.0
         regimes, level = (each._replace(score=each.score * kept) for each in candidates)
-        return Memory(self.turns, self.age, 0, (regimes, level), independent, leader, data.stage)
+        mixed = self.mixed and leader is None
+        return Memory(self.turns, self.age, 0, (regimes, level), independent, leader, data.stage, mixed)
 
     def _scored(self) -> list[Candidate]:
         """By the rows since the last step, which none of them has been fitted to."""
@@ -203,7 +209,7 @@ class Memory:
         score, lead = max(
             [(0.0, 0.0), *((candidates[i].score, leads[i]) for i in fits if i not in entering)]
         )
-        most = math.inf if self.age < YOUNG or window.urgent else 0.0
+        most = math.inf if self.untried or self.leader is not None or window.urgent else -DOUBT
         return [
             each._replace(score=score + min(leads[i] - lead, most)) if i in entering else each
             for i, each in enumerate(candidates)

@@ -6,17 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import EPSILON, TINY, Array
-from ..dependence.forecast import ERROR_RATES, RATES, SETTLED, Forecaster, running
+from ..dependence.forecast import RAW, Forecaster, outset, running, screened
+from .scale import WILD, scale_of
 from .seasons import season_of, whole
 
 type Term = dict[int, float]  # weights on lags; −1, −2, … stand for the running means
+RATES = 0.5 ** np.arange(1, 9)  # of the running means; between two, one is within 6% of the best
+NEAR = 3  # lags
 SKIPPED = 2  # first rows, which nothing could have forecast
 MOST_TERMS = 12
 PRICE = 0.8  # of BIC's, for a term
 HUBER = 2.5  # mean absolute errors; a larger error counts as one of this size
-WILD = 6.0  # the same, for the scale
+JUMP, RARE = 3.0, 0.005  # a jump is so many times the move that only this share of rows exceed
 SEASONS = 6  # the most that a term averages over
-SCALE_ROUNDS = 10
+SCALE_ROUNDS = 8
 MOST_SEASONS = 2  # such as the day and the week
 
 
@@ -27,6 +30,7 @@ class Regression(NamedTuple):
     first: int  # the first row that it had enough earlier ones to forecast
     errors: Array  # (m, d): 0 for a gap, and before that row
     scale: Array
+    ordinary: Array  # (m, d): not a gap, a stray value or a jump
 
     @property
     def season(self) -> int | None:
@@ -61,21 +65,24 @@ class Series:
     def __init__(
         self, y: Array, precision: Array | float, w: Array, limits: Array, least: Array
     ) -> None:
-        self.y, self.w, self.limits = y, w[:, None], limits
-        self.seen = y == y
-        some = self.seen.any(axis=0)
-        self.first = np.where(some, y[self.seen.argmax(axis=0), np.arange(y.shape[1])], 0)
-        self.origin = np.where(self.seen, y, 0).sum(axis=0) / np.maximum(self.seen.sum(axis=0), 1)
+        first, self.jump = outset(y, np.zeros(y.shape[1])), _jump(y)
+        self.y, jumped = screened(np.vstack([np.tile(first, (RAW, 1)), y]), self.jump)
+        y, self.w, self.limits, seen = self.y, w[:, None], limits, self.y == self.y
+        self.origin = np.where(seen, y, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         self.least = np.maximum(least, 8 * EPSILON * np.abs(self.origin) + TINY)
-        means = running(np.tile(self.first, (len(RATES), 1)), y, RATES, 0, precision) - self.origin
-        self.means, self.filled = means[:, :-1], np.where(self.seen, y - self.origin, means[0, 1:])
+        start = np.tile(first, (len(RATES), 1))
+        means = running(start, y, RATES, 0, precision, jumped) - self.origin
+        self.means, self.filled = means[:, :-1], np.where(seen, y - self.origin, means[0, 1:])
+        self.seen = seen & ~jumped
+        for lag in range(1, NEAR + 1):  # their lags are from before the jump
+            self.seen[lag:] &= ~jumped[:-lag]
 
     @property
     def rough(self) -> Regression:
         """The quickest running mean, whose errors give the first weights."""
         weights = np.zeros((1 + len(RATES), self.y.shape[1]))
         weights[1] = 1
-        return self._scaled((1,), weights, (), 0.0, rounds=1)
+        return self._scaled([1], weights, (), 0.0, rounds=1)
 
     def fitted(self, last: Regression, seasons: tuple[int, ...]) -> Regression:
         """With each row weighted by the scale and the error that the `last` fit gave it."""
@@ -85,17 +92,13 @@ class Series:
         basis = np.zeros((len(terms), len(places)))
         for row, term in zip(basis, terms, strict=True):
             row[[places[lag] for lag in term]] = list(term.values())
-        first, (m, d) = max([SKIPPED, *(s + 1 for s in seasons)]), self.y.shape
+        first, (m, d) = _first(seasons), self.y.shape
         table = np.empty((d, len(places) + 1, m - first))
         for i, lag in enumerate(lags):
             table[:, i] = self._lagged(lag, first, seasons).T
         table[:, len(lags) : -1] = self.means[:, first:].transpose(2, 0, 1)
         table[:, -1] = self.filled[first:].T
-        errors, scale, w = (
-            last.errors[first:],
-            last.scale[first:],
-            self.w[first:] * self.seen[first:],
-        )
+        errors, scale, w = last.errors[first:], last.scale[first:], (self.w * self.seen)[first:]
         root = np.sqrt(w / np.maximum(np.abs(errors) / scale / HUBER, 1)) / scale
         # Against the last value, so that a level far from its mean loses no digits.
         table[:, 1:] -= table[:, :1]
@@ -120,62 +123,41 @@ class Series:
         return self.filled[np.where(index < 0, index % season, index)]
 
     def _scaled(
-        self,
-        lags: Sequence[int],
-        weights: Array,
-        seasons: tuple[int, ...],
-        price: float,
-        rounds: int,
+        self, lags: list[int], weights: Array, seasons: tuple[int, ...], price: float, rounds: int
     ) -> Regression:
-        """With the scale under which its errors are likeliest, were they Laplace's."""
-        (m, d), on_means = self.y.shape, weights[len(lags) :]
+        on_lags, on_means = np.split(weights, [len(lags)])
         forecast = self.origin + np.einsum("jmd,jd->md", self.means, on_means)
-        for lag, weight in zip(lags, weights, strict=False):
+        for lag, weight in zip(lags, on_lags, strict=True):
             forecast[lag:] += weight * self.filled[:-lag]
             forecast[:lag] += weight * self.filled[:1]
-        forecast = forecast.clip(*self.limits)
-        first = max([SKIPPED, *(s + 1 for s in seasons)])
-        counted = self.seen & (np.arange(m) >= first)[:, None]
-        errors = np.where(self.seen, self.y - forecast, 0)
-        sizes, n = np.abs(errors) * counted, counted.sum(axis=0) + TINY
-        usual = np.maximum(sizes.sum(axis=0) / n, self.least)
-        base = np.where(counted, forecast, forecast.max(axis=0)).min(axis=0)
-        height = np.maximum(forecast - base, 0)
-        unit = (height * counted).sum(axis=0) / n + usual
-        lately = running(
-            np.tile(usual, (3, 1)), np.where(counted, sizes, np.nan), ERROR_RATES, SETTLED
-        )
-        table = np.concatenate([lately[:, :-1] / usual, [height / unit, np.ones((m, d))]])
-        table, sizes = np.ascontiguousarray(table.transpose(2, 0, 1)), sizes.T / usual[:, None]
-        shares = np.tile([0.1, 0.15, 0.15, 0.1, 0.5], (d, 1))
-        for _ in range(rounds):
-            inverse = 1 / np.vecmat(shares, table)
-            gain = np.matvec(table, np.minimum(sizes * inverse, WILD) * inverse)
-            # Some rows' worth of doubt, so that a few rows leave the shares near where they began.
-            shares *= (gain + 3) / (np.matvec(table, counted.T * inverse) + 3)
-            shares[:, -1] = np.maximum(shares[:, -1], 0.03)
-        least = np.maximum(shares[:, -1] * usual, self.least)
-        kept = on_means.any(axis=1) | (RATES[0] == RATES)
-        forecaster = Forecaster(
-            *(tuple(lags), weights[: len(lags)], RATES[kept], on_means[kept], self.origin),
-            *(
-                self.limits,
-                ERROR_RATES,
-                shares[:, :3].T,
-                least,
-                shares[:, 3] * usual / unit,
-                base,
-                usual,
-            ),
-        )
-        scale = np.vecmat(shares, table).T * usual
-        return Regression(forecaster, seasons, price, first, errors * counted, scale)
+        forecast, first = forecast.clip(*self.limits), _first(seasons)
+        errors = np.where(self.seen, self.y - forecast, np.nan)
+        errors[:first] = np.nan
+        scale, each = scale_of(errors, forecast, self.least, rounds)
+        kept = on_means.any(axis=1) | (np.arange(len(RATES)) == 0)  # the first fills gaps
+        terms = tuple(lags), on_lags, RATES[kept], on_means[kept]
+        forecaster = Forecaster(*terms, self.origin, self.limits, self.jump, scale)
+        return Regression(forecaster, seasons, price, first, np.nan_to_num(errors), each, self.seen)
+
+
+def _first(seasons: Sequence[int]) -> int:
+    return max([SKIPPED, *(season + 1 for season in seasons)])
+
+
+def _jump(y: Array) -> Array:
+    """For each column, a move from one row to the next that is far beyond all but a few."""
+    jumps = []
+    for moves in np.abs(np.diff(y, axis=0)).T:
+        moves = np.sort(moves[moves > 0])
+        rank = max(int(RARE * len(moves)), 3)  # one stray value makes two moves
+        jumps.append(JUMP * moves[-rank] if len(moves) >= 2 * rank else np.inf)
+    return np.array(jumps)
 
 
 def _terms(seasons: Sequence[int], m: int) -> list[Term]:
     """What may be added to the last value: first the ways to its rivals, then the rest."""
     terms: list[Term] = [{-j: 1, 1: -1} for j in range(1, len(RATES) + 1)]
-    terms += [{1: -1}, *({lag: 1, lag + 1: -1} for lag in (1, 2, 3) if lag < m // 4)]
+    terms += [{1: -1}, *({lag: 1, lag + 1: -1} for lag in range(1, NEAR + 1) if lag < m // 4)]
     for s in seasons:
         for count in sorted({1, min(SEASONS, m // (2 * s))} - {0}):
             for near, far in (0, 1), (1, 2), (2, 3), (-1, 0), (0, None):

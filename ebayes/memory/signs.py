@@ -11,7 +11,7 @@ from .seasons import season_of
 
 SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before it
 SIGN = 2.4  # standard errors
-FARTHEST = 5.0  # mean absolute deviations
+FARTHEST = 5.0  # about so many standard deviations
 MOST_NUMBERS = 2**14
 LEAST_MOVES = 16  # of a column that is sorted, beside others that are not
 
@@ -20,7 +20,7 @@ def shows_dependence(family: Family, rows: Rows, seasons: bool) -> bool:
     """Are rows like those just before them, in value or in size, or like those a season ago?"""
     rows = rows[-max(MOST_NUMBERS // rows.columns.shape[1], 256) :]
     z = _standardised(positions(family, rows))
-    if np.ndim(rows.known):
+    if family.known and np.ndim(rows.known):
         z *= np.sqrt(np.minimum(precisions(family, rows.known, rows.typical_known()), 1))[:, None]
     (m, d), size = z.shape, np.abs(z)
     both = np.hstack([z, size - size.mean(axis=0)])
@@ -46,12 +46,12 @@ def in_order_of_value(rows: Rows) -> bool:
 
 
 def _standardised(y: Array) -> Array:
-    """With 0 for a gap. Clipped, and then centred again, so that a wild value cannot hide the rest."""
-    seen = y == y
-    gapped, count = not seen.all(), np.maximum(seen.sum(axis=0), 1)
-    z = np.where(seen, y, 0) if gapped else y
-    for _ in range(2):
-        z = z - z.sum(axis=0) / count
-        z = z * seen if gapped else z
-        z = (z / (np.abs(z).sum(axis=0) / count + TINY)).clip(-FARTHEST, FARTHEST)
+    """With 0 for a gap. It is clipped, so that a wild value cannot hide the rest."""
+    seen, few = y == y, np.sort(y[:: len(y) // 64 + 1], axis=0)
+    count, columns = np.maximum(seen.sum(axis=0), 1), np.arange(y.shape[1])
+    low, middle, high = few[(np.outer([0.1, 0.5, 0.9], (few == few).sum(axis=0))).astype(int), columns]
+    z = np.where(seen & (middle == middle), y - middle, 0)
+    unit = np.where(high > low, (high - low) / 3, np.abs(z).sum(axis=0) / count + TINY)
+    z = z.clip(-FARTHEST * unit, FARTHEST * unit) / unit
+    z = (z - z.sum(axis=0) / count) * seen
     return z
