@@ -5,12 +5,16 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
+from ..data import TINY
 from ..dependence import Dependence, Level, Markov
 from ..dependence.residuals import Mixture
 from ..inference import RowPrior
-from ..losses import AbsoluteError, Loss, NextObservation, Policy, Quantile, SquaredError
+from ..losses import AbsoluteError, Loss, NextObservation, Policy, Quantile, SquaredError, Threshold
 from .one_row import floor_of
 
+type Parts = list[tuple[float, Any, Any]]  # of a belief: odds, mean and sd
 type ActAfter = Callable[[Any, Any, float], Any]  # from `ahead`, x and known
 
 
@@ -20,12 +24,17 @@ def following(
     if isinstance(dependence, Markov):
         return _by_regime(dependence, row_prior, policy, general)
     assert isinstance(dependence, Level)
-    if not (type(loss) is SquaredError and loss.target is None):
+    believed, vectors = dependence.residuals.believed_one, dependence.family.multivariate
+    if type(loss) is SquaredError and loss.target is None:
+        choose: Callable[[Parts], Any] = _mean_vector if vectors else _mean
+    elif type(loss) is Threshold and loss.target is None and not vectors:
+        choose = _side(loss)
+    else:
         return general
-    mean = dependence.residuals.mean_one
 
     def act(ahead: Any, x: Any, known: float) -> Any:
-        action = mean(x, known, ahead)
+        parts = believed(x, known, ahead)
+        action = None if parts is None else choose(parts)
         return general(ahead, x, known) if action is None else action
 
     return act
@@ -67,3 +76,33 @@ def _by_regime(markov: Markov, row_prior: RowPrior, policy: Policy, general: Act
         return general(ahead, x, known) if action is None else action
 
     return act
+
+
+def _mean(parts: Parts) -> Any:
+    total = level = 0.0
+    for odds, mean, _ in parts:
+        total, level = total + odds, level + odds * mean
+    return level / total
+
+
+def _mean_vector(parts: Parts) -> Any:
+    return _mean(parts).tolist()
+
+
+def _side(loss: Threshold) -> Callable[[Parts], Any]:
+    """The action, if it is the same for any chance of being above that Cantelli's bound allows."""
+    threshold = loss.threshold
+    choose = loss.on(np.array([-np.inf, np.inf])).choose_one
+
+    def side(parts: Parts) -> Any:
+        below = above = doubt = 0.0
+        for odds, mean, sd in parts:
+            far = (mean - threshold) / (sd + TINY)
+            doubt += (unsure := odds / (1 + far * far))
+            above, below = (
+                (above + odds - unsure, below) if far > 0 else (above, below + odds - unsure)
+            )
+        action = choose([below + doubt, above])
+        return action if action == choose([below, above + doubt]) else None
+
+    return side

@@ -18,7 +18,7 @@ from ..families import Binomial, Family, NegativeBinomial, NormalMeans, Poisson
 from ..families.base import ARRAYS
 from ..inference import Posterior
 from .base import Compiled, scores_between
-from .residuals import VALUES, Belief, Mean
+from .residuals import VALUES, Belief, One
 
 
 class Law(ABC):
@@ -35,7 +35,7 @@ class Law(ABC):
     def variance(self, f: Any) -> Any:
         """Of a row with one unit of information."""
 
-    def level_variance(self, f: Array, c: Array) -> Array:
+    def level_variance(self, f: Any, c: Any) -> Any:
         return self.variance(f) / c
 
     @abstractmethod
@@ -90,7 +90,7 @@ class Probability(Law):
     def variance(self, f: Any) -> Any:
         return f * (1 - f)
 
-    def level_variance(self, f: Array, c: Array) -> Array:
+    def level_variance(self, f: Any, c: Any) -> Any:
         return self.variance(f) / (c + 1)
 
     def log_density(self, lib: Any, x: Any, trials: Any, f: Any, c: Any) -> Any:
@@ -174,22 +174,23 @@ class Conjugates(Compiled):
         return scores_between(below, upto, first)
 
     @cached_property
-    def mean_one(self) -> Mean:
-        law, counted, exp = self.law, self.family.discrete, math.exp
+    def believed_one(self) -> One:
+        law, counted = self.law, self.family.discrete
         terms = np.transpose([self.rungs, np.log(self.weights), self.lasting]).tolist()
-        density, worth, information = law.log_density, law.worth, law.information
 
-        def mean(x: float, known: float, ahead: Any) -> float | None:
-            f, own, total, gain = ahead[0], information(known), 0.0, 0.0
-            logs = [w + density(math, x, known, f, worth(rung, f)) for rung, w, _ in terms]
-            if not (top := max(logs)) > -1e300:
-                return None
-            for log, (rung, _, lasting) in zip(logs, terms):  # noqa: B905
-                total += (p := exp(log - top))
-                gain += p * lasting * own / (own + worth(rung, f))
-            return f + gain / total * ((x / known if counted else x) - f)
+        def one(x: float, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
+            f, own, parts = ahead[0], law.information(known), []
+            error = (x / known if counted else x) - f
+            for rung, weight, lasting in terms:
+                move = own / (own + (c := law.worth(rung, f))) * error
+                sd = math.sqrt(lasting * law.level_variance(f + move, c + own))
+                parts.append(
+                    (weight + law.log_density(math, x, known, f, c), f + lasting * move, sd)
+                )
+            top = max(parts)[0]
+            return [(math.exp(log - top), *rest) for log, *rest in parts] if top > -1e300 else None
 
-        return mean
+        return one
 
     def _priors(self, rows: Rows) -> tuple[Array, Any, Array, Array]:
         """Each row's value and known, or 0 and 1 if it is missing; its forecast; the worths."""

@@ -17,7 +17,8 @@ from .base import Compiled, dither, normal_scores
 # A gain of 0 or 1 would claim that the level, or the noise, is known exactly.
 SURE = 0.002, 0.98
 VALUES = 256  # of the next observation, shared among the parts of a belief
-type Mean = Callable[[Any, float, Any], Any]  # of the level, from a row, its known and its ahead
+# On floats: from a row, its known and its ahead, each part's odds, mean and sd. None if in doubt.
+type One = Callable[[Any, float, Any], list[tuple[float, Any, Any]] | None]
 
 
 class Belief(NamedTuple):
@@ -42,8 +43,7 @@ class Residuals(Protocol):
     def scores(self, rows: Rows, first: int) -> Array: ...
 
     @property
-    def mean_one(self) -> Mean:
-        """The posterior mean on floats; it gives None for a row that needs `believed`."""
+    def believed_one(self) -> One: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,42 +93,42 @@ class Mixture(Compiled):
         return normal_scores(self.prior, weights, r, half, first)
 
     @cached_property
-    def mean_one(self) -> Mean:
+    def believed_one(self) -> One:
         prior, ratios, exp = self.prior, self.ratios, math.exp
-        centres, gains = self._centres[:-1], self.gains
+        kept = self.gains.clip(*SURE)
+        offsets, sds = (
+            self._centres[:-1] * (1 - self.gains),
+            np.sqrt(kept * (1 - kept)) * self._spreads[:-1],
+        )
         base, floor = prior.family.base_scorer(), float(self._row_prior.ordinary(1.0).item())
         if prior.family.multivariate:
             score, weights = prior.family.scorer(prior.theta), np.log(prior.weights)
 
-            def vector(x: Array, known: float, ahead: Any) -> list[float] | None:
+            def vector(x: Array, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
                 shift, scale = ahead
-                if not np.abs(r := (x - shift) / scale).max() < 1e6:
+                if not np.abs(r := (x - shift) / scale).max() < 1e6 or prior.idle is not None:
                     return None
-                odds = np.exp((log := weights + score(r, 1.0)) - (top := log.max()))
-                if prior.idle is not None or not top + base(r, 1.0) > floor:
-                    return None
-                return (
-                    shift + scale * (odds @ (centres + gains * (r - centres))) / odds.sum()
-                ).tolist()
+                odds = np.exp((log := weights + score(r, 1.0)) - (top := log.max())).tolist()
+                parts = zip(
+                    odds, shift + scale * (offsets + self.gains * r), sds * scale, strict=True
+                )
+                return list(parts) if top + base(r, 1.0) > floor else None
 
             return vector
         kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
-        offsets = (centres * (1 - gains)).ravel().tolist()
-        terms = list(
-            zip(kernels, prior.weights.tolist(), offsets, gains.ravel().tolist(), strict=True)
-        )
+        table = np.column_stack([prior.weights, offsets, self.gains, sds]).tolist()
+        terms = [(kernel, *row) for kernel, row in zip(kernels, table, strict=True)]
         least = max(exp(min(floor - base(1.0, 1.0), 400)), 1e-150)
 
-        def mean(x: float, known: float, ahead: Any) -> float | None:
+        def one(x: float, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
             shift, scale = (0.0, ahead[0]) if ratios else ahead
-            r, total, level = (x - shift) / scale, 0.0, 0.0
-            for kernel, weight, offset, gain in terms:
-                total += (p := weight * exp(kernel(r, 1.0)))
-                level += p * (offset + gain * r)
-            ordinary = total > least * (r or 1.0) if ratios else total > least
-            return shift + scale * level / total if ordinary else None
+            r, total, parts = (x - shift) / scale, 0.0, []
+            for kernel, weight, offset, gain, sd in terms:
+                total += (odds := weight * exp(kernel(r, 1.0)))
+                parts.append((odds, shift + scale * (offset + gain * r), scale * sd))
+            return parts if total > (least * (r or 1.0) if ratios else least) else None
 
-        return mean
+        return one
 
     def _shares(self, r: Rows) -> tuple[Array, Array]:
         """Of each atom, and last of a jump; and their gains, ready to meet the rows."""

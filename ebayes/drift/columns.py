@@ -1,6 +1,7 @@
 """Which columns a change lies in."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def moved(before: Rows, after: Rows, prior: Prior | None) -> list[int]:
     """
     if (d := after.columns.shape[1]) == 1:
         return [0]
-    rows, first = Rows.join([before, after]), len(before)
+    rows, first = Rows.join([before, replace(after, importance=None)]), len(before)
     tables = [rows.x]
     if prior is not None:
         atom, known = claims(prior, rows).argmax(axis=0), rows.typical_known() or 1.0

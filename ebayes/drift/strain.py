@@ -28,7 +28,9 @@ class Strain(NamedTuple):
         """Take normal scores (m, d) until a call: the strain then, and how many it took."""
         # In sixteenths the sums are exact, however the stream is cut.
         z = np.rint(16 * np.where(scores == scores, scores, 0).clip(-FARTHEST, FARTHEST)) / 16
-        totals = np.cumsum(np.stack([z - SHIFT, -z - SHIFT, (z * z - WIDER) * 0.375], axis=1), axis=0)
+        totals = np.cumsum(
+            np.stack([z - SHIFT, -z - SHIFT, (z * z - WIDER) * 0.375], axis=1), axis=0
+        )
         sums = totals - np.minimum(np.minimum.accumulate(totals), -self.sums)
         limit = (LIMIT + np.log(z.shape[1]) / 2) * RISE**self.calls
         if (over := sums[self.due - 1 :: EVERY].max(axis=(1, 2), initial=0) > limit).any():

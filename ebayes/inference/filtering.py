@@ -12,7 +12,7 @@ from ..data import Array
 
 # These three keep a stretch's product above the least float, so that it needs no rescaling.
 STRETCH, LEAST_MOVE, LEAST_LIKELIHOOD = 16, 1e-12, 1e-100
-FEW = 6  # stretches; so few are joined one by one
+CACHED = 40_000  # numbers in a table; a larger one is quicker in parts
 
 
 class Smoothed(NamedTuple):
@@ -28,6 +28,9 @@ def predicted(table: Array, first: Array, transition: Array) -> Array:
     `first` (S, k) are the first row's weights, and `transition` (S, k, k) goes from row to column.
     """
     size, k, m = table.shape
+    if size > 1 and table.size > CACHED:
+        halves = zip(*(np.array_split(part, 2) for part in (table, first, transition)), strict=True)
+        return np.concatenate([predicted(*half) for half in halves])
     length = min(STRETCH, int(m**0.4) + 1)
     count, onward = -(-m // length), np.ascontiguousarray(transition.mT)
     padded = np.ones((size, k, count * length))
@@ -38,7 +41,7 @@ def predicted(table: Array, first: Array, transition: Array) -> Array:
         product *= step[:, :, None]
         product = (onward @ product.reshape(size, k, -1)).reshape(product.shape)
     weights = np.empty(steps.shape)
-    weights[0] = _joined(first[:, None, None], _unit(product.transpose(0, 3, 2, 1)))[:, :, 0].mT
+    weights[0] = _joined(first, product)
     for i in range(1, length):
         np.matmul(onward, weights[i - 1] * steps[i - 1], out=weights[i])
     weights /= weights.sum(axis=2, keepdims=True)
@@ -62,20 +65,17 @@ def smoothed(table: Array, first: Array, transition: Array) -> Smoothed:
 
 
 def _joined(first: Array, products: Array) -> Array:
-    """(S, count, 1, k): the weights before each stretch, from their matrices (S, count, k, k)."""
-    size, count, k, _ = products.shape
-    starts = np.empty((size, count, 1, k))
-    if count <= FEW:
-        starts[:, :1] = first
-        for i in range(1, count):
-            starts[:, i] = _unit(starts[:, i - 1] @ products[:, i - 1])
-        return starts
-    pairs = products[:, ::2].copy()  # the last is never used, so it needs no partner
-    pairs[:, : count // 2] = _unit(products[:, :-1:2] @ products[:, 1::2])
-    starts[:, ::2] = _joined(first, pairs)
-    starts[:, 1::2] = _unit(starts[:, :-1:2] @ products[:, :-1:2])
+    """(S, k, count): the weights before each stretch, from their matrices (S, to, from, count)."""
+    count = products.shape[-1]
+    starts = np.empty((*first.shape, count))
+    starts[..., 0] = first
+    if count > 1:
+        products = products / products.sum(axis=(1, 2), keepdims=True)
+        earlier = products[..., :-1:2]
+        if count > 2:
+            pairs = products[..., ::2].copy()  # the last is never used, so it needs no partner
+            pairs[..., : count // 2] = np.einsum("sijc,sjkc->sikc", products[..., 1::2], earlier)
+            starts[..., ::2] = _joined(first, pairs)
+        later = np.einsum("sijc,sjc->sic", earlier, starts[..., :-1:2])
+        starts[..., 1::2] = later / later.sum(axis=1, keepdims=True)
     return starts
-
-
-def _unit(matrices: Array) -> Array:
-    return np.divide(matrices, np.einsum("...ij->...", matrices)[..., None, None], order="C")

@@ -19,7 +19,7 @@ from ..decision.reader import NUMBERS
 from ..dependence import Follower
 from ..drift.tables import heavy
 from ..memory import Memory
-from ..model import Model, Options
+from ..model import Model, Options, alarmed, explained
 from ..regret import Ledger
 from ..state import State
 from ..summary import BATCH
@@ -274,8 +274,8 @@ class Stream:
         if fresh is None:
             model = model.stepping(self.options, self._n, ordered)
         elif len(fresh):
-            model = model.alarmed(self.options, self._n, fresh)
-        elif tried := model.explained(self.options, self._n):
+            model = alarmed(model, self.options, self._n, fresh)
+        elif tried := explained(model, self.options, self._n):
             model = tried
         else:
             return

@@ -9,13 +9,12 @@ from scipy import special
 from .. import step
 from ..data import TINY, Array, Rows
 from ..dependence import Dependence, Level
-from ..dependence.base import UNLEARNT
 from ..dependence.conjugate import LAWS, Conjugates
 from ..dependence.level import FITTED_AS, positions, precisions
 from ..dependence.residuals import Mixture, smeared, standardised
 from ..families import Binomial, Family, NegativeBinomial
 from ..fitting import Fits
-from ..inference import Opening, Posterior, claims
+from ..inference import Opening, claims, scaled
 from ..methods import Hathaway
 from ..schedule import Stage
 from ..step import Choice, Lineage, StageData, Step
@@ -25,9 +24,11 @@ from .window import Test, Window, evenly, price_of, random_weights
 
 RESIDUALS = 2**13  # numbers; the mixture is fitted to so many of the latest
 BEFORE_CHANGE = 256  # rows that those from before a change count as
+NEW = 0.1  # the share of its rows that must be new, for a level to be fitted again
 MOST_ATOMS, DRAWS = 6, 16
 JUMPS = 0.5  # of a row: the weight of a residual that no atom explains
 STEADY_GAIN = 50.0  # ordinary rows' worth of belief that an atom's gain is the forecaster's
+CYCLES = 100  # of EM, on the weights of conjugate priors
 RUNGS, FIRST_RUNG = 7, 20.0  # of conjugate priors; and the rows that the narrowest starts with
 
 
@@ -37,10 +38,14 @@ class Levels:
     price: float
     test: Test  # of the residuals, against their law
     fits: Fits | None = None  # the residuals' candidates
+    seasons: tuple[int, ...] = ()
+    age: int = 0  # the memory's, when it was fitted
 
     @classmethod
     def fitted(cls, window: Window, last: Levels | None, season: int | None) -> Levels:
         data, turns = window.data, window.turns
+        if last and 0 <= window.age - last.age < NEW * min(len(turns), window.age + BEFORE_CHANGE):
+            return last
         family, seen = data.family, ~turns.missing
         y, known = positions(family, turns), turns[seen].typical_known()
         rounding = np.broadcast_to(data.empirical.resolution * (not family.discrete), y.shape[1:])
@@ -51,7 +56,8 @@ class Levels:
         w[:old] *= min(BEFORE_CHANGE / max(old, 1), 1)
         # A level's own changes limit what a precise row can tell of the forecaster.
         worth = w / (0.2 + 0.8 / precision)
-        fit = regressed(y, precision, worth, _limits(family, y, known), season, least)
+        seasons = (season,) if season else last.seasons if last and data.stage.j % 2 else None
+        fit = regressed(y, precision, worth, _limits(family, y, known), seasons, least)
         level = Level(season or fit.season, family=family, forecaster=fit.forecaster, known=known)
         rows = replace(level.followed(turns), w=w, importance=None)
         # Stray values and jumps are left to the room that is kept for what no atom explains.
@@ -61,17 +67,19 @@ class Levels:
         first = max(fit.first, old - BEFORE_CHANGE, len(rows) - max(RESIDUALS // y.shape[1], 1024))
         rows = rows[min(first, int(np.flatnonzero(seen)[-3:][0])) :]
         if type(family) in LAWS:
-            return _with_conjugates(level, rows[~rows.missing], fit.price)
-        return _with_mixture(level, rows, fit.price, rounding, last and last.fits, data.rng)
+            found = _with_conjugates(level, rows[~rows.missing], fit.price)
+        else:
+            found = _with_mixture(level, rows, fit.price, rounding, last and last.fits, data.rng)
+        return replace(found, seasons=fit.seasons, age=window.age)
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         return choice
 
     def drawn(self, window: Window) -> list[Dependence]:
-        turns = window.turns
+        turns, stale = window.turns, replace(self, age=window.age + 1)
         weights = random_weights(window.data.rng, DRAWS, len(turns)) * turns.w
         windows = (replace(window, turns=replace(turns, w=w)) for w in weights)
-        return [Levels.fitted(each, self, None).dependence for each in windows]
+        return [Levels.fitted(each, stale, None).dependence for each in windows]
 
     def recorded(self, record: Step) -> Step:
         return replace(record, dependence=self.dependence, **self.test._asdict())
@@ -131,7 +139,7 @@ def _with_mixture(
 
 def _with_conjugates(level: Level, rows: Rows, price: float) -> Levels:
     """The narrowest prior gives the forecaster's own gain, and the rows weigh the wider ones."""
-    assert rows.ahead is not None and level.residuals is UNLEARNT
+    assert rows.ahead is not None
     family, law, rows = level.family, LAWS[type(level.family)], evenly(rows)
     f, gain = rows.ahead[:, 0, 0], float(level.forecaster.gain.clip(1 / (len(rows) + 2), 0.9)[0])
     usual, typical = law.information(level.known), float(np.median(f))
@@ -141,12 +149,12 @@ def _with_conjugates(level: Level, rows: Rows, price: float) -> Levels:
     widest = max(widest, 0.5 * family.discrete) if narrowest > 1 else max(widest, narrowest / 10)
     rungs, before = np.geomspace(narrowest, widest, RUNGS), np.full(RUNGS, 0.02)
     before[[0, -1]] = FIRST_RUNG, JUMPS / 4
-    weights = before / before.sum()
+    weights = np.full(RUNGS, 1 / RUNGS)
     log = Conjugates(family, rungs, weights, np.ones(RUNGS)).log_likelihoods(rows)
-    for weights in (np.full(RUNGS, 1 / RUNGS),):
-        for _ in range(30):
-            counts = Posterior(log.copy(), weights[:, None]).probabilities @ rows.w + before
-            weights = counts / counts.sum()
+    table = scaled(log)[0]
+    for _ in range(CYCLES):
+        counts = weights * (table @ (rows.w / (weights @ table))) + before
+        weights = counts / counts.sum()
     kept = (counts > 0.5) | (rungs == widest)
     rungs, weights = rungs[kept], weights[kept] / weights[kept].sum()
     lasting = np.ones(len(rungs))

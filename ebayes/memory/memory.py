@@ -1,42 +1,36 @@
-"""Choosing among independent rows, regimes and a level, by how each predicted rows it had not seen."""
+"""The latest rows in their order, and the dependences that are followed on them."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from ..data import Array, Rows
+from ..data import Rows
 from ..dependence import Dependence, Level, Markov
 from ..families import Family
 from ..methods import Hathaway
-from ..prior import Prior
 from ..schedule import Stage
 from ..step import Choice, StageData
+from . import contest
+from .contest import LEVEL, REGIMES, Candidate
+from .in_order import MOST_STATES
 from .levels import Levels
-from .regimes import MOST_STATES, SEARCHED, Regimes
+from .regimes import SEARCHED, Regimes
 from .signs import in_order_of_value, shows_dependence
 from .window import Fitted, Window, price_of
 
 KEPT, KEPT_IDLE = 8192, 2048  # turns: while some dependence is followed, and while none is
 MOST_NUMBERS = 2**17  # in them
 FORGOTTEN = 512  # turns, after which a chain has no memory of its start
-LEAST_ROWS = 10
+FEWEST, FEWEST_TO_CHOOSE = 4, 10  # rows
 # A stream that was independent for so many turns has changed, if it now is not. One group may have
 # been a first regime, so it is given longer than several, or than a constant.
 YOUNG, YOUNG_MIXTURE = 1000, 250
+FEW_SWITCHES = 25  # until which a new regime is no change either
+FEW_GROUPS = 6  # more, beside a level that is far ahead, are only where it has wandered
 DOUBT = 2.5  # in log-likelihood: how far behind a dependence starts in an older stream
-FEW_SWITCHES = 25
-# In log-likelihood: the lead over independent rows that regimes need, and that a level needs.
-MARGINS = 0.5, 3.0
-PREFERRED = 3.0  # and that a level needs over regimes, which it can mimic but acts worse on
-BEHIND = 12.0  # the most that a candidate trails by, so that it can come back
-FADING = 0.7  # what a step leaves of a great lead, so that about the last half of the rows decide
-SHARED = 0.01  # of each candidate's density is the mean of all, so that no one row decides
-# Of the usual change from row to row. Knowing which exact values recur is no use to a decision.
-COARSE = 0.4
-LONGEST_REST = 8  # steps
+NOT_FOLLOWED = Candidate(), Candidate()
 
 
 class Wish(NamedTuple):
@@ -45,14 +39,7 @@ class Wish(NamedTuple):
     method: Hathaway
     forced: Dependence | None
     levels: bool  # may "auto" choose one?
-    half_life: float | None
-
-
-class Candidate(NamedTuple):
-    fit: Fitted | None = None  # None while it is not followed
-    score: float = 0.0  # its log-likelihood, less that of independent rows
-    rest: int = 0  # steps until it is tried again
-    rested: int = 0  # how long its last rest was
+    half_life: float
 
 
 @dataclass(frozen=True)
@@ -60,9 +47,9 @@ class Memory:
     turns: Rows | None = None  # the latest; one that taught nothing is a row of NaN
     age: int = 0  # the turns since the last change
     new: int = 0  # those since the last step
-    candidates: tuple[Candidate, Candidate] = Candidate(), Candidate()  # regimes, and a level
-    independent: Markov | None = None  # the last step's Gₙ for rows in no order, as a chain
-    leader: int | None = None  # the candidate in force
+    candidates: tuple[Candidate, ...] = NOT_FOLLOWED  # regimes, and a level
+    leader: int | None = None  # the one in force
+    independent: Markov | None = None  # the last step's Gₙ for rows in no order
     stage: Stage | None = None
     mixed: bool = False  # has it been independent, and no single group, for long?
 
@@ -73,151 +60,136 @@ class Memory:
     @property
     def untried(self) -> bool:
         """Has the stream shown too little for a new regime to be a surprise?"""
-        fit = self.fit
-        seldom = isinstance(fit, Regimes) and fit.moves.sum() - fit.moves.trace() < FEW_SWITCHES
+        seldom = isinstance(fit := self.fit, Regimes) and fit.switches < FEW_SWITCHES
         return (self.age < YOUNG and not self.mixed) or seldom
+
+    @property
+    def decided(self) -> bool:
+        """Are independent rows far behind?"""
+        return self.leader is not None and self.candidates[self.leader].score > contest.BEHIND
 
     def absorbing(self, wish: Wish, rows: Rows) -> Memory:
         most = KEPT if any(each.fit for each in self.candidates) or wish.forced else KEPT_IDLE
         most = max(min(most, MOST_NUMBERS // rows.columns.shape[1]), 1024)
-        most = most if wish.half_life is None else min(most, max(int(3 * wish.half_life), 64))
+        most = int(min(most, max(3 * wish.half_life, 64)))
         turns = rows if self.turns is None else Rows.join([self.turns, rows])
         regimes, level = self.candidates
         if isinstance(fit := regimes.fit, Regimes) and self.stage is not None:
             fit = replace(fit, untallied=fit.untallied + len(rows))
-            if fit.untallied + len(rows) > most:  # the next batch might push some out
-                kept = 0.5 ** (fit.untallied / (wish.half_life or math.inf))
-                fit = fit.tallied(turns, wish.method, self.stage, kept)
+            if fit.untallied > most:
+                fit = fit.tallied(turns, wish.method, self.stage, wish.half_life)
             regimes = regimes._replace(fit=fit)
-        turns = turns[np.arange(max(len(turns) - most, 0), len(turns))].compact()  # a copy
         age, new = self.age + len(rows), self.new + len(rows)
+        turns = turns[-most:].compact()
         return replace(self, turns=turns, age=age, new=new, candidates=(regimes, level))
 
     def filtered(self, dependence: Dependence) -> Any:
+        """Its state after the last turn."""
         assert self.turns is not None
         turns = self.turns[-FORGOTTEN:] if isinstance(dependence, Markov) else self.turns
         return dependence.run(dependence.start(turns), turns)[1]
 
     def shows_dependence(self, family: Family, seasons: bool) -> bool:
-        if self.turns is None or self.age < LEAST_ROWS:
+        if self.turns is None or self.age < FEWEST_TO_CHOOSE:
             return False
-        return shows_dependence(family, self.turns[-min(self.age, KEPT_IDLE) :], seasons)
+        turns = self.turns[-min(self.age, KEPT_IDLE) :]
+        return shows_dependence(family, turns, seasons, self.untried)
 
     def plausible(self, wish: Wish, data: StageData) -> tuple[list[Dependence], Rows]:
         """Dependences that the rows leave plausible, and rows to judge a rule on."""
         assert self.turns is not None and self.fit is not None
-        turns = self.turns if self.leader else self.turns[-min(self.age, SEARCHED) :]
+        turns = self.turns if self.leader == LEVEL else self.turns[-min(self.age, SEARCHED) :]
         return self.fit.drawn(Window(self.turns, self.age, wish.method, data)), turns
 
     def latest(self, count: int) -> Rows:
         """The turns that hold the last `count` rows."""
         assert self.turns is not None
-        return self.turns[np.flatnonzero(~self.turns.missing)[-count:][0] :]
+        return self.turns[np.flatnonzero(self.turns.w)[-count:][0] :]
 
     def restarted(self, count: int) -> Memory:
         """After a change that came `count` rows ago. Only a level has a use for those before."""
         if self.turns is None:
             return self
-        fresh, level = self.latest(count), self.candidates[1]
-        if self.leader != 1:
+        fresh, (regimes, level) = self.latest(count), self.candidates
+        if self.leader != LEVEL:
             return Memory(fresh, len(fresh))
-        return Memory(self.turns, len(fresh), 0, (Candidate(), level), leader=1)
+        return Memory(self.turns, len(fresh), 0, (regimes._replace(fit=None), level), LEVEL)
 
     def stepping(self, wish: Wish, data: StageData, choice: Choice, urgent: bool) -> Memory:
         """With the candidates scored on the new rows, and then fitted to them too."""
-        if self.turns is None or np.count_nonzero(~self.turns[-self.age :][-SEARCHED:].missing) < 4:
-            return replace(self, new=0)
-        window = Window(self.turns, self.age, wish.method, data, choice.fits, urgent)
+        now = replace(self, new=0, stage=data.stage)
+        if (
+            self.turns is None
+            or np.count_nonzero(self.turns.w[-min(self.age, SEARCHED) :]) < FEWEST
+        ):
+            return now
+        window = Window(
+            self.turns, self.age, wish.method, data, choice.fits, urgent, wish.half_life
+        )
         if wish.forced is not None:
-            leader = int(isinstance(wish.forced, Level))
-            own = Candidate(self._fitted(leader, window, wish))
-            candidates = (Candidate(), own) if leader else (own, Candidate())
-            return replace(self, new=0, candidates=candidates, leader=leader, stage=data.stage)
-        idle = replace(self, new=0, candidates=(Candidate(), Candidate()), leader=None)
-        promising = any(each.fit and each.score > 0 for each in self.candidates)
+            leader = LEVEL if isinstance(wish.forced, Level) else REGIMES
+            own = Candidate(self._fitted(leader, window, wish), math.inf)
+            candidates = tuple(own if kind == leader else Candidate() for kind in (REGIMES, LEVEL))
+            return replace(now, candidates=candidates, leader=leader)
+        idle = replace(now, candidates=NOT_FOLLOWED, leader=None, independent=None)
+        promising = contest.best_score(self.candidates) > 0
         if not (promising or self.shows_dependence(data.family, data.stage.j % 2 == 0)):
             single = len(choice.best) == 1 and len(data.empirical.rows) > 1
             return replace(idle, mixed=self.mixed or (self.age > YOUNG_MIXTURE and not single))
-        if in_order_of_value(window.since_change) and self.age >= len(self.turns):
+        if self.age >= len(self.turns) and in_order_of_value(self.turns):
             return idle
-        return self._compared(wish, window, choice)
+        independent = Markov(prior=choice.prior, resolution=data.felt_interval(choice.prior))
+        scored = self._compared(wish, window, choice, independent)
+        now = replace(now, candidates=tuple(contest.faded(scored)), independent=independent)
+        leader = contest.leader_of(scored)
+        return replace(now, leader=leader, mixed=self.mixed and leader is None)
 
-    def _compared(self, wish: Wish, window: Window, choice: Choice) -> Memory:
-        data, prior = window.data, choice.prior
-        independent = Markov(prior=prior, resolution=data.felt_interval(prior))
-        few = len(choice.best) <= MOST_STATES or self.leader == 0
-        allowed = few, wish.levels and Level.serves(data.family)
-        candidates = [
-            each if ok else Candidate() for each, ok in zip(self._scored(), allowed, strict=True)
-        ]
-        best = max([0.0, *(each.score for each in candidates if each.fit)])
-        entering = []
-        for i, each in enumerate(candidates):
-            if each.fit and each.score <= best - BEHIND:
-                rest = min(2 * each.rested or 1, LONGEST_REST)
-                candidates[i] = Candidate(None, 0.0, rest, rest)
-            elif each.fit:
-                candidates[i] = each._replace(fit=self._fitted(i, window, wish))
-            elif each.rest and not window.urgent and best > 0:
-                candidates[i] = each._replace(rest=each.rest - 1)
-            elif allowed[i]:
-                candidates[i] = Candidate(self._fitted(i, window, wish), rested=each.rested)
-                entering.append(i)
-        if entering or window.urgent:
-            candidates = self._entered(candidates, entering, independent, choice.best, window)
-        leads = [
-            each.score - margin if each.fit and _has_memory(each.fit) else -math.inf
-            for each, margin in zip(candidates, MARGINS, strict=True)
-        ]
-        leader = int(leads[0] <= 0 or leads[1] > leads[0] + PREFERRED) if max(leads) > 0 else None
-        kept = FADING if max(leads) > 2 * BEHIND else 1.0
-        regimes, level = (each._replace(score=each.score * kept) for each in candidates)
-        mixed = self.mixed and leader is None
-        return Memory(self.turns, self.age, 0, (regimes, level), independent, leader, data.stage, mixed)
-
-    def _scored(self) -> list[Candidate]:
-        """By the rows since the last step, which none of them has been fitted to."""
-        assert self.turns is not None
-        followed = [each.fit.dependence for each in self.candidates if each.fit]
-        if not followed or self.independent is None or not self.new:
-            return list(self.candidates)
-        base, *rest = _log_likelihoods([self.independent, *followed], self.turns, self.new).tolist()
-        return [
-            each._replace(score=each.score + rest.pop(0) - base) if each.fit else each
-            for each in self.candidates
-        ]
-
-    def _entered(
-        self,
-        candidates: list[Candidate],
-        entering: list[int],
-        independent: Markov,
-        best: Prior,
-        window: Window,
+    def _compared(
+        self, wish: Wish, window: Window, choice: Choice, independent: Markov
     ) -> list[Candidate]:
-        """A new candidate has predicted nothing yet. Its penalised likelihood stands for that."""
-        fits = {i: each.fit for i, each in enumerate(candidates) if each.fit}
-        every = [independent, *(fit.dependence for fit in fits.values())]
+        candidates, entering = list(self.candidates), []
+        if self.independent is not None and self.new and any(each.fit for each in candidates):
+            gains = contest.leads(candidates, self.independent, window.turns, self.new)
+            candidates = [
+                c._replace(score=c.score + g) for c, g in zip(candidates, gains, strict=True)
+            ]
+        best, levelled = contest.best_score(candidates), self.leader == LEVEL and self.decided
+        few = len(choice.best) <= (FEW_GROUPS if levelled else MOST_STATES)
+        allowed = few, wish.levels and Level.serves(window.data.family)
+        for kind, each in enumerate(candidates):
+            if not (own := each.beside(best)).fit and each.fit and kind == REGIMES and self.untried:
+                own = Candidate()  # it may only have met a new regime, so it is fitted again
+            if own.fit:
+                own = own._replace(fit=self._fitted(kind, window, wish))
+            elif own.rest and best > 0:
+                own = own._replace(rest=own.rest - 1)
+            elif allowed[kind]:
+                own = Candidate(self._fitted(kind, window, wish), rested=own.rested)
+                entering.append(kind)
+            candidates[kind] = own
+        if window.urgent:  # the rows that called for it count at once
+            entering = [kind for kind, each in enumerate(candidates) if each.fit]
+        if not entering:
+            return candidates
+        # A new candidate has predicted nothing yet, so its penalised likelihood stands for that.
         size = min(self.age, SEARCHED)
-        base, *rest = _log_likelihoods(every, window.turns, size).tolist()
-        base -= price_of(best, size)
-        leads = {
-            i: total - fit.price - base for (i, fit), total in zip(fits.items(), rest, strict=True)
-        }
-        entering = list(fits) if window.urgent else entering
-        # It is placed beside the best of those that have a record.
-        score, lead = max(
-            [(0.0, 0.0), *((candidates[i].score, leads[i]) for i in fits if i not in entering)]
+        gains, price = (
+            contest.leads(candidates, independent, window.turns, size),
+            price_of(choice.best, size),
         )
+        leads = {k: gains[k] + price - c.fit.price for k, c in enumerate(candidates) if c.fit}
+        recorded = [(candidates[kind].score, leads[kind]) for kind in leads if kind not in entering]
+        score, lead = max([(0.0, 0.0), *recorded])  # it is placed beside the best with a record
         most = math.inf if self.untried or self.leader is not None or window.urgent else -DOUBT
-        return [
-            each._replace(score=score + min(leads[i] - lead, most)) if i in entering else each
-            for i, each in enumerate(candidates)
-        ]
+        for kind in entering:
+            candidates[kind] = candidates[kind]._replace(
+                score=score + min(leads[kind] - lead, most)
+            )
+        return [each.beside(contest.best_score(candidates)) for each in candidates]
 
     def _fitted(self, kind: int, window: Window, wish: Wish) -> Fitted:
         last = self.candidates[kind].fit
-        if not kind:
+        if kind == REGIMES:
             return Regimes.fitted(window, last if isinstance(last, Regimes) else None)
         season = wish.forced.season if isinstance(wish.forced, Level) else None
         return Levels.fitted(window, last if isinstance(last, Levels) else None, season)
@@ -232,22 +204,3 @@ def fitted_at_once(
     if not isinstance(memory.fit, Regimes):
         return memory.fit
     return Regimes.of_all(Window(turns, len(turns), wish.method, data, choice.fits), order)
-
-
-def _has_memory(fit: Fitted) -> bool:
-    return not (isinstance(fit, Regimes) and len(fit.dependence.prior) == 1)
-
-
-def _log_likelihoods(dependences: list[Dependence], turns: Rows, count: int) -> Array:
-    """Of the rows in the last `count` turns, under each."""
-    count, logs = min(count, SEARCHED), []
-    changes = np.abs(np.diff(turns.x[-max(count, 64) :])) if turns.x.ndim == 1 else np.empty(0)
-    width = COARSE * float(np.median(changes)) if len(changes := changes[changes > 0]) else 0.0
-    for each in dependences:
-        rows = each.followed(turns[-2 * count :] if isinstance(each, Markov) else turns)[-count:]
-        if isinstance(each, Markov) and not each.prior.family.discrete:
-            each = replace(each, resolution=max(each.resolution, width))
-        logs.append(each.log_density(rows[~rows.missing]))
-    table = np.nan_to_num(logs, nan=-1e300)
-    shared = special.logsumexp(table, axis=0) + math.log(SHARED / len(table))
-    return (np.logaddexp(table, shared) - shared).sum(axis=1)

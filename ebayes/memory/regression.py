@@ -44,12 +44,20 @@ class Regression(NamedTuple):
 
 
 def regressed(
-    y: Array, precision: Array | float, w: Array, limits: Array, season: int | None, least: Array
+    y: Array,
+    precision: Array | float,
+    w: Array,
+    limits: Array,
+    seasons: Sequence[int] | None,
+    least: Array,
 ) -> Regression:
-    """For the values y (m, d), in order, with NaN for gaps. No scale is below `least`."""
+    """For the values y (m, d), in order, with NaN for gaps. Unless `seasons` are given, any are found.
+
+    No scale is below `least`.
+    """
     series = Series(y, precision, w, limits, least)
-    fit = series.fitted(series.rough, (season,) if season and 3 * season < 2 * len(y) else ())
-    while season is None and len(fit.seasons) < MOST_SEASONS:
+    fit = series.fitted(series.rough, tuple(s for s in seasons or () if 3 * s < 2 * len(y)))
+    while seasons is None and len(fit.seasons) < MOST_SEASONS:
         if not (found := season_of((fit.errors / fit.scale).clip(-HUBER, HUBER), fit.seasons)):
             break
         more = series.fitted(

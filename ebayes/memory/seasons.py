@@ -38,9 +38,9 @@ def season_of(errors: Array, known: Sequence[int]) -> int | None:
 
 def whole(y: Array, season: int) -> int:
     """The multiple at which the values themselves repeat. Lags may have taken a slow wave away."""
-    lags = [
-        lag for lag in range(season, 5 * season, season) if lag <= min(len(y) / 3, LONGEST_SEASON)
-    ]
-    apart = np.array([np.abs(y[lag:] - y[:-lag]).mean(axis=0) for lag in lags or [season]]) + TINY
+    near = {k * season // parts for k in range(1, 5) for parts in (1, 2) if not k * season % parts}
+    longest = max(min(len(y) / 3, LONGEST_SEASON), season)
+    lags = sorted(lag for lag in near if season <= lag <= longest)
+    apart = np.array([np.abs(y[lag:] - y[:-lag]).mean(axis=0) for lag in lags]) + TINY
     apart = np.log(apart).mean(axis=1)
-    return season * (1 + int(np.argmax(apart < apart.min() + NEARER)))
+    return lags[int(np.argmax(apart < apart.min() + NEARER))]

@@ -10,13 +10,13 @@ from ..families import Family
 from .seasons import season_of
 
 SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before it
-SIGN = 2.4  # standard errors
+SIGN, LATE_SIGN = 2.4, 3.3  # standard errors; a fit costs more in an older stream
 FARTHEST = 5.0  # about so many standard deviations
 MOST_NUMBERS = 2**14
 LEAST_MOVES = 16  # of a column that is sorted, beside others that are not
 
 
-def shows_dependence(family: Family, rows: Rows, seasons: bool) -> bool:
+def shows_dependence(family: Family, rows: Rows, seasons: bool, young: bool) -> bool:
     """Are rows like those just before them, in value or in size, or like those a season ago?"""
     rows = rows[-max(MOST_NUMBERS // rows.columns.shape[1], 256) :]
     z = _standardised(positions(family, rows))
@@ -25,13 +25,13 @@ def shows_dependence(family: Family, rows: Rows, seasons: bool) -> bool:
     (m, d), size = z.shape, np.abs(z)
     both = np.hstack([z, size - size.mean(axis=0)])
     sums, squares = np.cumsum(both, axis=0), np.vecdot(both, both, axis=0) / m + TINY
-    limit = math.sqrt(SIGN**2 + 2 * math.log(d))
+    limit = math.sqrt((SIGN if young else LATE_SIGN) ** 2 + 3 * math.log(d))
     for span in (span for span in SPANS if 4 * span < m):
         before = sums[:-1].copy()
         before[span:] -= sums[: -span - 1]
         scores = np.vecdot(both[1:], before, axis=0) / squares / math.sqrt(span * m)
         scores[:d] = np.abs(scores[:d]) if span == 1 else scores[:d]  # rows may alternate
-        if max(scores.max(), scores.reshape(2, d).mean(axis=1).max() * d**0.5 * 0.7) > limit:
+        if scores.max() > limit:
             return True
     return seasons and season_of(z, ()) is not None
 
@@ -49,7 +49,9 @@ def _standardised(y: Array) -> Array:
     """With 0 for a gap. It is clipped, so that a wild value cannot hide the rest."""
     seen, few = y == y, np.sort(y[:: len(y) // 64 + 1], axis=0)
     count, columns = np.maximum(seen.sum(axis=0), 1), np.arange(y.shape[1])
-    low, middle, high = few[(np.outer([0.1, 0.5, 0.9], (few == few).sum(axis=0))).astype(int), columns]
+    low, middle, high = few[
+        (np.outer([0.1, 0.5, 0.9], (few == few).sum(axis=0))).astype(int), columns
+    ]
     z = np.where(seen & (middle == middle), y - middle, 0)
     unit = np.where(high > low, (high - low) / 3, np.abs(z).sum(axis=0) / count + TINY)
     z = z.clip(-FARTHEST * unit, FARTHEST * unit) / unit

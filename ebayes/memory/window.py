@@ -27,6 +27,7 @@ class Window:
     data: StageData  # the step's own, for rows in no order
     fits: Fits | None = None  # and the candidates that it left
     urgent: bool = False  # something has just happened that the fit in force did not predict
+    half_life: float = math.inf
 
     @cached_property
     def since_change(self) -> Rows:

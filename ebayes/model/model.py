@@ -1,7 +1,6 @@
 """All that a learner has learnt, and how rows change it. Immutable, so a failure undoes itself."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from .. import drift, step
 from ..data import Array, Rows
 from ..decision import Reader, Rule
-from ..dependence import Dependence, Markov
+from ..dependence import Dependence, Level, Markov
 from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
 from ..memory import Memory
@@ -30,6 +29,7 @@ MOST_CHANGES = 10_000
 ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
 GUESS_RATIO = 1.2  # of the counts at which the rule changes before the first step
 ALERT_FROM = 20  # rows; before that, steps are close together
+IDLE_PERIOD = 4  # stages
 NO_MEMORY = Memory()
 FORGOTTEN = 1e-3  # of a new row's weight
 
@@ -85,8 +85,8 @@ class Model:
     @cached_property
     def alert(self) -> bool:
         """Is a new regime to be expected?"""
-        memory = self.memory
-        return memory.age >= ALERT_FROM and bool(self.j) and memory.untried and memory.leader != 1
+        memory, levelled = self.memory, isinstance(self.dependence, Level)
+        return memory.age >= ALERT_FROM and bool(self.j) and memory.untried and not levelled
 
     @property
     def origin(self) -> float:
@@ -201,6 +201,9 @@ class Model:
         data, memory = replace(data, most_spikes=options.method.most_spikes), NO_MEMORY
         stage, before = data.stage, _widening(self.dependence if ordered else None)
         data = replace(data, stage=stage._replace(delta=stage.delta * before))
+        # Far behind, a fit of the rows in no order need only keep up with them.
+        idle = self.memory.decided and data.fits and not data.batch and stage.j % IDLE_PERIOD
+        data = replace(data, settled=True, average=False) if idle else data
         choice, guarantee = step.chosen(options.method, data, options.schedule.guarantee)
         if ordered and (wish := options.wish):
             memory = self.memory.stepping(wish, data, choice, urgent)
@@ -216,51 +219,8 @@ class Model:
             record = earlier.with_dormant(record, old, data.summary.n, data.known)
         return record, choice.fits, memory
 
-    def alarmed(self, options: Options, n: float, seen: Rows) -> Model:
-        """After an alarm at the count n over the last rows, which are `seen` as the monitor saw them.
-
-        It is no change if some dependence explains it, and the stream had given no cause to rule
-        that out: it is young, or its regimes have seldom switched, or it has been like this before.
-        """
-        memory, fresh = self.memory, seen
-        if self.dependence is not None:
-            fresh = (fresh := memory.latest(len(seen)))[fresh.w > 0]
-        doubtful = options.wish is not None and memory.untried
-        if doubtful and (tried := self.explained(options, n)):
-            return tried
-        changed = self._restarting(options, n, fresh, self._moved(seen))
-        if options.wish and not doubtful and self.changes and changed.best is not None:
-            returned = earlier.have_returned(
-                earlier.stretches(self.steps, self.changes), changed.best, fresh
-            )
-            if returned and (tried := self.explained(options, n)):
-                return tried
-        return changed
-
-    def explained(self, options: Options, n: float) -> Model | None:
-        """After a step that is not due, if some dependence is then in force."""
-        if self.dependence is None and not self.memory.shows_dependence(self.family, False):
-            return None
-        tried = self.stepping(options, n, urgent=True)
-        return tried if tried.dependence else None
-
-    def _moved(self, seen: Rows) -> tuple[Hashable, ...]:
-        """The columns in which the rows differ from those before, or from what was predicted."""
-        assert self.current is not None
-        before, prior = self.current.points(), self.best
-        if self.dependence is not None and seen.x.ndim == 2:
-            before, prior = (
-                Rows.of(np.random.default_rng(0).normal(size=(4096, seen.x.shape[1]))),
-                None,
-            )
-        places = drift.moved(before, replace(seen, importance=None), prior)
-        return tuple(self.reader.columns[i] if self.reader.columns else i for i in places)
-
-    def _restarting(
-        self, options: Options, n: float, fresh: Rows, columns: tuple[Hashable, ...]
-    ) -> Model:
+    def restarting(self, options: Options, change: drift.Change, fresh: Rows) -> Model:
         """`fresh` are the last rows absorbed: the changed ones."""
-        change = drift.Change(plain(n), plain(n - float(fresh.w.sum())), columns)
         memory = self.memory.restarted(len(fresh))
         if options.half_life is not None:
             fresh = _aged(fresh, options.half_life, _least(fresh))
@@ -272,7 +232,7 @@ class Model:
             aside=joined(self.shards(), (options.seed, self.batches), size=ASIDE),
             borrowed=fresh,
             memory=memory,
-        ).stepping(options, n)
+        ).stepping(options, change.n)
 
     def stage_data(self, options: Options, stage: Stage, thorough: bool = False) -> StageData:
         assert self.current is not None

@@ -1,5 +1,6 @@
 """A learner's settings, and whether two learners' agree."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -45,7 +46,9 @@ class Options(Settings):
         assert isinstance(method, Hathaway)
         # A level has no use for fixed atoms, nor a loss that names atoms for a level.
         levels = self.loss.points > 1 and not method.fixed
-        return Wish(method, None if isinstance(wanted, str) else wanted, levels, self.half_life)
+        return Wish(
+            method, None if isinstance(wanted, str) else wanted, levels, self.half_life or math.inf
+        )
 
     def suit(self, family: Family) -> None:
         self.method.suit(family)

@@ -12,7 +12,7 @@ from ..data import Rows
 from ..decision import Reader, Rule
 from ..dependence import Level, Markov
 from ..dependence.conjugate import Conjugates
-from ..dependence.forecast import Forecaster, Trail
+from ..dependence.forecast import Forecaster, Scale, Trail
 from ..dependence.residuals import Mixture
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
@@ -21,9 +21,12 @@ from ..drift.strain import Strain
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
 from ..inference import Opening
+from ..memory.contest import Candidate
+from ..memory.in_order import Grain
 from ..memory.levels import Levels
-from ..memory.memory import Candidate, Memory
-from ..memory.regimes import Grain, Regimes
+from ..memory.memory import Memory
+from ..memory.regimes import Regimes
+from ..memory.tally import Tally
 from ..memory.window import Test
 from ..methods.k_means import KMeansEM
 from ..model import Model, Shard
@@ -99,6 +102,8 @@ KINDS: frozendict[str, Any] = frozendict(
     regimes=Regimes,
     stage=Stage,
     strain=Strain,
+    scale=Scale,
+    tally=Tally,
     test=Test,
     trail=Trail,
     correction=Correction,
