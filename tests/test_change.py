@@ -278,7 +278,7 @@ def test_regret_is_charged_to_the_g_that_each_row_came_from(old):
 
 def test_what_is_kept_is_bounded_over_many_changes(monkeypatch):
     monkeypatch.setattr(model, "MOST_STEPS", 6)
-    learner, sizes, rng = eb.Learner(schedule=COARSE), [], np.random.default_rng(0)
+    learner, sizes, rng = eb.Learner(schedule=COARSE, dependence=None), [], np.random.default_rng(0)
     for i in range(12):
         learner.learn_many(rng.normal(10 * (i % 2), 1, 640))
         sizes.append(len(learner.to_bytes()))
@@ -289,13 +289,13 @@ def test_what_is_kept_is_bounded_over_many_changes(monkeypatch):
     assert learner.pooled().steps[-1].best.weights == pytest.approx([0.5, 0.5], abs=1e-3)
 
 
-def test_a_misfit_is_told_once_across_changes():
+def test_a_misfit_and_a_change_are_each_told_once():
     x = np.random.default_rng(0).normal(np.repeat([0, 5, 10], 1500), 0.3)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        learnt(x, families.NormalMeans())
+        assert len(learnt(x, families.NormalMeans()).changes) == 2
     kinds = [warning.category for warning in caught]
-    assert (kinds.count(eb.MisfitWarning), kinds.count(eb.ChangeWarning)) == (1, 2)
+    assert (kinds.count(eb.MisfitWarning), kinds.count(eb.ChangeWarning)) == (1, 1)
 
 
 # The other ways

@@ -199,11 +199,11 @@ def test_config_gives_defaults():
 
 
 def test_the_summary_of_a_sorted_file(capfd):
-    counts = np.random.default_rng(1).poisson(np.repeat([1, 30], 600)).astype(str)
+    counts = np.random.default_rng(1).poisson(np.repeat([1, 30], 1200)).astype(str)
     write("sorted.csv", {"count": ["NA", *counts]})
     decided("--family", "poisson", file="sorted.csv")
     text = capfd.readouterr().err
-    assert "Learnt from 1,200 rows in all; 1 skipped" in text and "Bayes risk" in text
+    assert "Learnt from 2,400 rows in all; 1 skipped" in text and "Bayes risk" in text
     assert "looks sorted" in text and "Prior of 2" in text.partition("pooled fit")[2]
 
 

@@ -247,8 +247,8 @@ def test_misfit_shows_in_the_words_and_the_pictures():
 
 def test_a_change_shows_in_the_words_and_the_pictures():
     with pytest.warns(eb.learner.ChangeWarning):
-        learner = learnt(np.random.default_rng(0).normal(np.repeat([0, 20], 1000)))
-    assert "changed once, at about row 1,000" in Page(report.html(learner)).text
+        learner = learnt(np.random.default_rng(0).normal(np.repeat([0, 20], 1500)))
+    assert "changed once, at about row 1,500" in Page(report.html(learner)).text
     assert drawn(report.fit, learner).get_xlim()[0] > 10
     for picture in (report.regret, report.atoms):
         ax = drawn(picture, learner)

@@ -48,8 +48,8 @@ class Dependence(Compiled, ABC):
     def follower(self, state: Any) -> Follower: ...
 
     @abstractmethod
-    def log_density(self, rows: Rows) -> Array:
-        """Of each row, given its `ahead`."""
+    def log_density(self, rows: Rows, width: float = 0.0) -> Array:
+        """Of each row, given its `ahead`. In one column, it is the mean over at least `width`."""
 
     @abstractmethod
     def scores(self, rows: Rows, first: int) -> Array:
@@ -122,4 +122,6 @@ def _scores(levels: Array) -> Array:
 def _same(a: Any, b: Any) -> bool:
     if is_dataclass(a) and type(a) is type(b):
         return all(_same(getattr(a, each.name), getattr(b, each.name)) for each in fields(a))
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     return np.array_equal(a, b) if isinstance(a, np.ndarray) else type(a) is type(b) and a == b

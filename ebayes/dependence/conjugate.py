@@ -163,7 +163,7 @@ class Conjugates(Compiled):
         chances *= shares[:, None] / chances.sum(axis=1, keepdims=True)
         return values.reshape(-1, len(rows), 1), chances.reshape(-1, len(rows))
 
-    def log_density(self, rows: Rows) -> Array:
+    def log_density(self, rows: Rows, width: float) -> Array:
         posterior = Posterior(self.log_likelihoods(rows), self.weights[:, None])
         return posterior.log_marginal + self.law.log_base(rows.x, rows.known)
 

@@ -100,8 +100,8 @@ class Level(Dependence):
     def stacked(self, aheads: list[Any]) -> Array:
         return np.reshape(aheads, (len(aheads), 2, -1))
 
-    def log_density(self, rows: Rows) -> Array:
-        return self.residuals.log_density(rows)
+    def log_density(self, rows: Rows, width: float = 0.0) -> Array:
+        return self.residuals.log_density(rows, width)
 
     def scores(self, rows: Rows, first: int) -> Array:
         return self.residuals.scores(rows, first)

@@ -74,8 +74,10 @@ class Markov(Dependence):
     def follower(self, state: Array) -> Regime:
         return Regime(self, state)
 
-    def log_density(self, rows: Rows) -> Array:
-        log = log_likelihoods(self.prior, rows, self.resolution, whole=True)
+    def log_density(self, rows: Rows, width: float = 0.0) -> Array:
+        family = self.prior.family
+        felt = not family.discrete and family.spread(self.prior.theta, self._known).min() < width
+        log = log_likelihoods(self.prior, rows, max(self.resolution, width * felt), whole=True)
         return Posterior(log, self._weights(rows)).log_marginal
 
     def scores(self, rows: Rows, first: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..inference import Opening, RowPrior, log_density
+from ..inference import Opening, Posterior, RowPrior, log_interval
 from ..prior import Prior
 from .base import Compiled, dither, normal_scores
 
@@ -38,7 +38,7 @@ class Residuals(Protocol):
     def next(self, rows: Rows, known: float) -> tuple[Array, Array]:
         """Values (V, m, d) of a further row at each row's level, and their chances (V, m)."""
 
-    def log_density(self, rows: Rows) -> Array: ...
+    def log_density(self, rows: Rows, width: float) -> Array: ...
 
     def scores(self, rows: Rows, first: int) -> Array: ...
 
@@ -80,10 +80,16 @@ class Mixture(Compiled):
         shares = (belief.shares[used, None] * chances[:, None]).reshape(-1, len(rows))
         return values[used].reshape(len(shares), *spread.shape[1:]), shares
 
-    def log_density(self, rows: Rows) -> Array:
-        _, scale, r = standardised(smeared(rows, self.rounding, self.ratios, 0), self.ratios)
+    def log_density(self, rows: Rows, width: float) -> Array:
+        family, theta = self.prior.family, self.prior.theta
+        if family.multivariate:
+            rows = smeared(rows, self.rounding, False, 0)
+        _, scale, r = standardised(rows, self.ratios)
         with np.errstate(over="ignore"):
-            log = log_density(self.prior, self.prior.family.scorable(r))
+            log = family.log_density(theta, r)
+        if not family.multivariate and (width := max(width, self.rounding.item())):
+            log = log_interval(family, theta, r, width / scale[:, 0], log)
+        log = Posterior(log, self.prior.weights[:, None]).log_marginal
         return log - (np.log(scale) * ~np.isnan(r.columns)).sum(axis=1)
 
     def scores(self, rows: Rows, first: int) -> Array:

@@ -13,16 +13,15 @@ CLEAR = 3.5  # standard errors
 LEADING = 0.3  # of the clearest column's, since one that moves drags the shares of the atoms along
 
 
-def moved(before: Rows, after: Rows, prior: Prior | None) -> list[int]:
+def moved(before: Rows, after: Rows, prior: Prior | None) -> tuple[list[int], bool]:
     """The places of the columns whose values differ, by themselves or within their likeliest atom.
 
-    If none stands out, as when only a correlation has changed, it is the one that differs most.
+    With them comes whether any clearly does. If not, as when only a correlation has changed, it
+    is the one that differs most.
     """
-    if (d := after.columns.shape[1]) == 1:
-        return [0]
     rows, first = Rows.join([before, replace(after, importance=None)]), len(before)
-    tables = [rows.x]
-    if prior is not None:
+    tables, d = [rows.columns], rows.columns.shape[1]
+    if prior is not None and d > 1:
         atom, known = claims(prior, rows).argmax(axis=0), rows.typical_known() or 1.0
         centre, spread = (
             f(prior.theta, known)[atom] for f in (prior.family.centre, prior.family.spread)
@@ -30,11 +29,11 @@ def moved(before: Rows, after: Rows, prior: Prior | None) -> list[int]:
         tables.append((rows.x - centre) / spread)
     scores = np.max([[_apart(column, rows.w, first) for column in t.T] for t in tables], axis=0)
     least = max(math.sqrt(CLEAR**2 + math.log(d)), LEADING * scores.max())
-    return np.flatnonzero(scores >= min(least, scores.max())).tolist()
+    return np.flatnonzero(scores >= min(least, scores.max())).tolist(), scores.max() >= least
 
 
 def _apart(values: Array, w: Array, first: int) -> float:
-    """How far the later values' ranks differ from the earlier ones', in place or in spread."""
+    """How far the later values' ranks differ from the earlier ones', in place, spread or tails."""
     seen = values == values
     later, w = (np.arange(len(values)) >= first)[seen], w[seen]
     if later.all() or not later.any():
@@ -44,6 +43,6 @@ def _apart(values: Array, w: Array, first: int) -> float:
     shares = np.where(later, w / w[later].sum(), -w / w[~later].sum())
     scores = (
         abs(shares @ v) / (np.sqrt(np.cov(v, aweights=w, ddof=0) * (shares @ shares)) + TINY)
-        for v in (ranks, ranks**2)
+        for v in (ranks, ranks**2, ranks**16, ranks**15)
     )
     return float(max(scores)) if len(distinct) > 1 else 0.0

@@ -1,6 +1,7 @@
 """The likelihood matrix: atoms × rows, with no weights in it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def log_likelihoods(
     return log_interval(family, prior.theta, rows, resolution, log) if resolution else log
 
 
-def log_interval(family: Family, theta: Array, rows: Rows, width: float, rough: Array) -> Array:
+def log_interval(family: Family, theta: Array, rows: Rows, width: Any, rough: Array) -> Array:
     """The log of the mean density over each row's rounding interval.
 
     Far out, where a difference of cdfs has no digits left, `rough` stands in.

@@ -273,12 +273,12 @@ class Stream:
             model = replace(model, memory=Memory())
         if fresh is None:
             model = model.stepping(self.options, self._n, ordered)
-        elif len(fresh):
-            model = alarmed(model, self.options, self._n, fresh)
-        elif tried := explained(model, self.options, self._n):
-            model = tried
+        elif (len(fresh) and (after := alarmed(model, self.options, self._n, fresh))) or (
+            not len(fresh) and (after := explained(model, self.options, self._n))
+        ):
+            model = after
         else:
-            return
+            return self._step(None, ordered) if self._n > model.threshold else None
         if model.changes and not self._model.changes:
             _tell(
                 f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ REGIMES, LEVEL = 0, 1
 # All in log-likelihood. benchmarks/dependence.py tune fits them again.
 MARGINS = 0.5, 3.0  # the lead over independent rows that each needs
 PREFERRED = 3.0  # and that a level needs over regimes, which it can mimic but acts worse on
+SWITCHES = 3  # before which the preference is the other way
 BEHIND = 12.0  # a candidate that trails by more is no longer followed
 FADING = 0.7  # what a step leaves of a great lead, so that about the last half of the rows decide
 SHARED = 0.01  # of each candidate's density is the mean of all, so that no one row decides
@@ -48,7 +48,10 @@ def leader_of(candidates: Sequence[Candidate]) -> int | None:
     )
     if max(regimes, level) <= 0:
         return None
-    return LEVEL if regimes <= 0 or level > regimes + PREFERRED else REGIMES
+    fit = candidates[REGIMES].fit
+    # A chain that has seldom switched may only be a staircase along a walk.
+    preferred = PREFERRED if isinstance(fit, Regimes) and fit.switches >= SWITCHES else -PREFERRED
+    return LEVEL if regimes <= 0 or level > regimes + preferred else REGIMES
 
 
 def faded(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -75,12 +78,7 @@ def _log_likelihoods(dependences: list[Dependence], turns: Rows, count: int) -> 
     logs = []
     for each in dependences:
         rows = each.followed(turns[-count - 256 :] if isinstance(each, Markov) else turns)[-count:]
-        if isinstance(each, Markov) and not each.prior.family.discrete:
-            narrowest = each.prior.family.spread(each.prior.theta, rows.typical_known()).min()
-            each = (
-                replace(each, resolution=max(each.resolution, width)) if narrowest < width else each
-            )
-        logs.append(each.log_density(rows[~rows.missing]))
+        logs.append(each.log_density(rows[~rows.missing], width))
     table = np.nan_to_num(logs, nan=-1e300, neginf=-1e300)
     table = np.exp(np.maximum(table - table.max(axis=0), -50))
     return np.log(table + SHARED * table.mean(axis=0)).sum(axis=1)

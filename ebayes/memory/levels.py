@@ -28,6 +28,7 @@ NEW = 0.1  # the share of its rows that must be new, for a level to be fitted ag
 MOST_ATOMS, DRAWS = 6, 16
 JUMPS = 0.5  # of a row: the weight of a residual that no atom explains
 STEADY_GAIN = 50.0  # ordinary rows' worth of belief that an atom's gain is the forecaster's
+AVERAGED = 500  # residuals; on fewer, their mixture is an average of candidates
 CYCLES = 100  # of EM, on the weights of conjugate priors
 RUNGS, FIRST_RUNG = 7, 20.0  # of conjugate priors; and the rows that the narrowest starts with
 
@@ -69,7 +70,7 @@ class Levels:
         if type(family) in LAWS:
             found = _with_conjugates(level, rows[~rows.missing], fit.price)
         else:
-            found = _with_mixture(level, rows, fit.price, rounding, last and last.fits, data.rng)
+            found = _with_mixture(level, rows, fit.price, rounding, last and last.fits, data)
         return replace(found, seasons=fit.seasons, age=window.age)
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
@@ -78,7 +79,9 @@ class Levels:
     def drawn(self, window: Window) -> list[Dependence]:
         turns, stale = window.turns, replace(self, age=window.age + 1)
         weights = random_weights(window.data.rng, DRAWS, len(turns)) * turns.w
-        windows = (replace(window, turns=replace(turns, w=w)) for w in weights)
+        # Only the parameters move, since random weights would breed atoms and seasons.
+        data = replace(window.data, settled=True, stage=window.data.stage._replace(j=1))
+        windows = (replace(window, turns=replace(turns, w=w), data=data) for w in weights)
         return [Levels.fitted(each, stale, None).dependence for each in windows]
 
     def recorded(self, record: Step) -> Step:
@@ -111,14 +114,15 @@ def _with_mixture(
     price: float,
     rounding: Array,
     fits: Fits | None,
-    rng: np.random.Generator,
+    whole: StageData,
 ) -> Levels:
     family = FITTED_AS[type(level.family)] or level.family
     ratios, seen = not family.located, ~turns.missing
     _, scale, every = standardised(smeared(turns, rounding, ratios, 0), ratios)
     rows = evenly(every[seen])
     stage = _stage(len(rows), 2 * len(rounding) + 3 * family.multivariate - 1)
-    data = StageData(family, absorb(None, rows, None, (0,)), stage, rng, fits, 0.0, len(rows) < 500)
+    data = StageData(family, absorb(None, rows, None, (0,)), stage, whole.rng, fits, 0.0)
+    data = replace(data, average=len(rows) < AVERAGED, settled=whole.settled and fits is not None)
     record, fits = step.run(Hathaway(max_order=MOST_ATOMS), data, len(rows), "", Lineage())
     prior = record.prior
     # An atom's gain is more than the forecaster's as far as its errors come again in the next row.

@@ -17,7 +17,7 @@ from ..step.naming import BACK
 
 MOST_STRETCHES, MOST_DORMANT = 16, 12
 DORMANT = 0.25  # of a row: the weight of them all
-AS_WELL = 0.15  # in log density a row, and a column
+AS_WELL = 0.15  # in log density a row
 
 
 def stretches(steps: Sequence[Step], changes: Sequence[Change]) -> list[Prior]:
@@ -55,8 +55,13 @@ def with_dormant(step: Step, old: Prior, n: float, known: float) -> Step:
     return replace(step, prior=prior, dependence=dependence)
 
 
-def have_returned(earlier: Sequence[Prior], now: Prior, fresh: Rows) -> bool:
-    """Is some earlier stretch's fit about as good for the fresh rows as their own?"""
-    rows = now.family.scorable(fresh)
-    own, *others = (np.mean(log_density(prior, rows).clip(-1e100)) for prior in (now, *earlier))
-    return bool(max(others, default=-np.inf) > own - AS_WELL * now.dimension)
+def have_returned(earlier: Sequence[Prior], fresh: Rows) -> bool:
+    """Are the fresh rows about as likely under some earlier stretch's fit as its own rows were?"""
+    known, doubt = fresh.typical_known() or 1.0, AS_WELL + 2 / len(fresh) ** 0.5
+
+    def fit(prior: Prior, rows: Rows) -> float:
+        rows = prior.family.scorable(rows)
+        return float(np.average(log_density(prior, rows).clip(-1e100), weights=rows.w))
+
+    gaps = ((fit(p, p.typical_rows(64, known)) - fit(p, fresh)) / p.dimension**0.5 for p in earlier)
+    return min(gaps, default=np.inf) < doubt
