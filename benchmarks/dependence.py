@@ -15,7 +15,8 @@ from ebayes.drift import strain
 from ebayes.memory import contest, in_order, memory, signs, window
 from ebayes.methods.hathaway import penalty
 
-sys.path[:0] = [str(Path(__file__).parent / "scoreboard"), str(Path(__file__).parents[1] / "tests")]
+sys.path.insert(0, str(Path(__file__).parent / "scoreboard"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import cases
 import regimes
 import series as board
@@ -39,7 +40,7 @@ OTHER_SERIES = {
 
 
 def drawn_chain(seed, n=2000):
-    """Two to four regimes that nothing was tuned on by name."""
+    """Two to four regimes that nothing was tuned on."""
     rng = np.random.default_rng([seed, 13])
     k = int(rng.integers(2, 5))
     weights, places = tuple(rng.dirichlet(np.full(k, 4))), rng.uniform(1.3, 3.5, k).cumsum()
@@ -100,7 +101,7 @@ def long():
 
 
 def independent():
-    """regret.py's streams: regret under "auto" over that under None, and steps with a dependence."""
+    """regret.py's streams: regret under "auto" over that under None, and dependent steps."""
     ratios, chosen = [], []
     for case in cases.CASES:
         totals = np.zeros(2)
@@ -114,7 +115,7 @@ def independent():
 
 
 def bound():
-    """Under regimes: how often `upper` covers the exact regret, and the median estimate over it."""
+    """Under regimes: how often `upper` covers the exact regret, and the median estimate / exact."""
     for n in 500, 3000, 30_000:
         found = []
         for seed in range(12):

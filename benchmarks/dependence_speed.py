@@ -140,9 +140,7 @@ def entries():
             ]
             report = seconds(lambda learner=learner: repr(learner.regret()))
             shown = "".join(f"{1e6 * v:8.1f}" for v in took)
-            print(
-                f"{name:15}{kind:19}{shown}   report {report:.1f} s  {type(learner.dependence).__name__}"
-            )
+            print(f"{name:15}{kind:19}{shown}   report {report:.1f} s")
 
 
 if __name__ == "__main__":

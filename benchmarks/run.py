@@ -8,6 +8,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 SCRIPTS = [
     "scoreboard/regret",
+    "scoreboard/regimes",
+    "scoreboard/series",
     "scoreboard/speed",
     "scoreboard/few_labels",
     "decisions",
@@ -15,6 +17,8 @@ SCRIPTS = [
     "families",
     "papers",
     "change",
+    "dependence",
+    "dependence_speed",
     "surprises",
     "no_floor",
     "columns",

@@ -14,7 +14,7 @@ from .prior import Prior
 class Chain:
     """θ moves from atom i to atom j with the chance `transition[i][j]`.
 
-    Its `prior` has the atoms given, weighted by the share of the time that the chain spends at each.
+    Its `prior` has the atoms given, weighted by the share of the time spent at each.
 
     >>> from ebayes import Prior, families
     >>> atoms = Prior(families.Poisson(), weights=[0.5, 0.5], rate=[2, 9])

@@ -156,7 +156,7 @@ def test_sorted_rows_tables_and_merges_have_no_dependence():
 
 @pytest.mark.parametrize("wrong", ["markov", Markov, 3])
 def test_a_wrong_dependence_is_refused(wrong):
-    with pytest.raises(ValueError, match="dependence.Markov"):
+    with pytest.raises(ValueError, match=r"dependence\.Markov"):
         eb.Learner(dependence=wrong)
     with pytest.raises(ValueError, match="default method"):
         eb.Learner(method=methods.NPMLE(), dependence=Markov())

@@ -24,7 +24,7 @@ def wander(n, seed=0):
 @pytest.mark.parametrize("family", [families.Normal(), families.NormalMeans()], ids=repr)
 def test_a_random_walk_is_followed_nearly_as_well_as_by_a_kalman_filter(family, step):
     level, x = walk(3000, 0, step)
-    learner = eb.Learner(family, None, COARSE)
+    learner = eb.Learner(family)
     actions, expected = learner.process_many(x, expected=True)
     ours, best = (np.square(each - level)[500:].mean() for each in (actions, kalman(x, step)))
     assert isinstance(learner.dependence, Level) and not learner.changes
@@ -83,7 +83,8 @@ def kinds(name, n=2500):
     }[name]()
 
 
-NAMES = "rates|rare events|exposures|probabilities|coins|overdispersed|amounts|waits|laplace|rounded|columns"
+NAMES = "rates|rare events|exposures|probabilities|coins|overdispersed|amounts|waits|laplace"
+NAMES += "|rounded|columns"
 
 
 @pytest.mark.parametrize("name", NAMES.split("|"))
@@ -119,7 +120,7 @@ def test_a_season_is_found_and_kept_across_gaps(season):
         + walk(3000 // season * season, 0, 0.05)[0]
     )
     x = np.where(rng.random(len(level)) < 0.03, np.nan, rng.normal(level))
-    learner = eb.Learner(schedule=COARSE)
+    learner = eb.Learner()
     errors = np.square(learner.process_many(x) - level)
     assert learner.dependence.season == season and not learner.changes
     assert errors[2000:][np.isnan(x[2000:])].mean() < 2 and errors[2000:].mean() < 0.7

@@ -124,7 +124,8 @@ def test_a_spike_is_a_regime():
     rng, path = np.random.default_rng(0), states(1500)
     learner = learnt(path * rng.normal(5, 1, 1500))
     assert sorted(learner.prior.theta[:, 0].round()) == [0, 5] and not learner.changes
-    assert learner.dependence.durations == pytest.approx([40, 40], rel=0.4)
+    runs = np.bincount(path) / (np.count_nonzero(np.diff(path)) / 2)
+    assert np.sort(learner.dependence.durations) == pytest.approx(np.sort(runs), rel=0.15)
 
 
 def test_regimes_that_the_histogram_hides_are_found():

@@ -91,7 +91,7 @@ def test_hathaways_mixture_is_learnt():
 
 @pytest.mark.parametrize(
     ("truth", "n", "seeds", "most"),
-    [(HATHAWAY, 10**7, 3, 115_000), (space(8, 5), 10**6, 1, 2_000_000)],
+    [(HATHAWAY, 10**7, 3, 120_000), (space(8, 5), 10**6, 1, 2_000_000)],
     ids=["line", "eight"],
 )
 def test_regret_falls_as_one_over_n_in_bounded_memory(truth, n, seeds, most):

@@ -252,7 +252,7 @@ def test_a_change_shows_in_the_words_and_the_pictures():
     assert drawn(report.fit, learner).get_xlim()[0] > 10
     for picture in (report.regret, report.atoms):
         ax = drawn(picture, learner)
-        assert "change" in labels(ax) and ax.lines[-1].get_xdata()[0] == 1000
+        assert "change" in labels(ax) and ax.lines[-1].get_xdata()[0] == 1500
 
 
 def test_a_classifier_is_drawn_with_its_own_actions():

@@ -66,7 +66,7 @@ def test_deviations_at_any_time_after_mj_are_as_rare_as_promised(j):
 @pytest.mark.parametrize("almost_sure", [False, True])
 def test_a_step_runs_exactly_when_the_count_first_exceeds_a_threshold(almost_sure):
     schedule = eb.Schedule(almost_sure=almost_sure, ratio=1.5)
-    learner = eb.Learner(schedule=schedule)
+    learner = eb.Learner(schedule=schedule, dependence=None)  # a new regime calls for a step too
     for x in np.random.default_rng(0).normal(size=300).tolist():
         learner.learn_one(x)
     due = [s for s in schedule.stages(20) if (s.M if almost_sure else s.N) < 300]

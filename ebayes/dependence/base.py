@@ -82,7 +82,7 @@ class Dependence(Compiled, ABC):
 
 
 def dither(first: int, shape: tuple[int, ...]) -> Array:
-    """Numbers from 0 to 1 that pass for independent, one for each value of the rows from `first`."""
+    """Numbers from 0 to 1 that pass for independent, for the values of the rows from `first`."""
     size = int(np.prod(shape[1:]))
     count = np.arange(first * size + 1, (first + shape[0]) * size + 1, dtype=np.uint64)
     mixed = count * np.uint64(int(GOLDEN * 2**53) << 11 | 1)
@@ -101,7 +101,8 @@ def normal_scores(prior: Prior, weights: Array, rows: Rows, half: float, first: 
         return _scores(np.einsum("km,kmd->md", weights, vectors.margins(theta, rows, spread)))
     if not half:
         return _scores(np.einsum("km,km->m", weights, family.cdf(theta, rows.x, rows.known)))
-    values, index = rows.x, slice(None)
+    values = rows.x
+    index: slice | Array = slice(None)
     if not np.ndim(rows.known):  # counts and rounded values repeat
         values, index = np.unique(values, return_inverse=True)
     below, upto = (

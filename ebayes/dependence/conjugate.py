@@ -188,7 +188,7 @@ class Conjugates(Compiled):
                     (weight + law.log_density(math, x, known, f, c), f + lasting * move, sd)
                 )
             top = max(parts)[0]
-            return [(math.exp(log - top), *rest) for log, *rest in parts] if top > -1e300 else None
+            return [(math.exp(p[0] - top), p[1], p[2]) for p in parts] if top > -1e300 else None
 
         return one
 

@@ -57,7 +57,8 @@ class Forecaster:
         """Before the values y."""
         sizes, first = (RAW, max(self.lags), len(self.rates)), outset(y, self.origin)
         errors = np.tile(self.scale.usual, (len(self.scale.rates), 1))
-        return Trail(0, *(np.tile(first, (size, 1)) for size in sizes), errors)
+        raw, recent, means = (np.tile(first, (size, 1)) for size in sizes)
+        return Trail(0, raw, recent, means, errors)
 
     def run(self, trail: Trail, y: Array, precision: Array | float) -> tuple[Array, Trail]:
         """Each row's forecast and scale (m, 2, d), and the trail after the last."""
@@ -79,6 +80,8 @@ class Forecaster:
 
 class Walker:
     """`Forecaster.run` for one row at a time: on floats, or with an array in the place of each."""
+
+    ahead: Any
 
     def __init__(self, f: Forecaster, trail: Trail, vectors: bool, read: Read | None) -> None:
         def own(values: Array) -> Any:

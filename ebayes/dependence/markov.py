@@ -25,8 +25,8 @@ LOST = 18.0  # in log density, and 2 more a column: 6 sd from every atom, in one
 class Markov(Dependence):
     """Regimes: θ follows a Markov chain on the atoms.
 
-    `Markov()` asks a learner for them. In a learner's own, `transition[i, j]` is the chance of going
-    from atom i of `prior` to atom j.
+    `Markov()` asks a learner for them. In a learner's own, `transition[i, j]` is the chance of
+    going from atom i of `prior` to atom j.
     """
 
     _: KW_ONLY
@@ -170,8 +170,8 @@ class Markov(Dependence):
                     odds = [w * (exp(s - top) + least) for w, s in zip(ahead, scores)]  # noqa: B905
                     total = sum(odds)
                     return [dot(odds, column) / total for column in columns]
-            odds = self._table(Rows.of(np.array([x]), known))[:, 0] * ahead
-            return (odds / odds.sum() @ self._moves).tolist()
+            joint = self._table(Rows.of(np.array([x]), known))[:, 0] * ahead
+            return (joint / joint.sum() @ self._moves).tolist()
 
         return after
 

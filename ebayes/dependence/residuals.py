@@ -10,12 +10,13 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..inference import Opening, Posterior, RowPrior, log_interval
+from ..inference import Opening, Posterior, RowPrior, log_density, log_interval
 from ..prior import Prior
 from .base import Compiled, dither, normal_scores
 
 # A gain of 0 or 1 would claim that the level, or the noise, is known exactly.
 SURE = 0.002, 0.98
+VALLEY = 0.3  # in log density, below the lower of two peaks
 VALUES = 256  # of the next observation, shared among the parts of a belief
 # On floats: from a row, its known and its ahead, each part's odds, mean and sd. None if in doubt.
 type One = Callable[[Any, float, Any], list[tuple[float, Any, Any]] | None]
@@ -48,10 +49,11 @@ class Residuals(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Compiled):
-    """Each atom is a group about the forecast. Of what is left, the share `gains` is the level's."""
+    """Atoms under one peak are a group. Of a row's distance from it, a share is the level's."""
 
     prior: Prior
-    gains: Array  # (k, d)
+    centres: Array  # (k, d): of each atom's group
+    gains: Array  # (k, d): that share
     opening: Opening
     rounding: Array  # (d,): the rows' resolution
 
@@ -123,7 +125,7 @@ class Mixture(Compiled):
             return vector
         kernels = [prior.family.kernel(math, *atom) for atom in prior.theta.tolist()]
         table = np.column_stack([prior.weights, offsets, self.gains, sds]).tolist()
-        terms = [(kernel, *row) for kernel, row in zip(kernels, table, strict=True)]
+        terms: list[Any] = [(kernel, *row) for kernel, row in zip(kernels, table, strict=True)]
         least = max(exp(min(floor - base(1.0, 1.0), 400)), 1e-150)
 
         def one(x: float, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
@@ -157,13 +159,15 @@ class Mixture(Compiled):
 
     @cached_property
     def _centres(self) -> Array:
-        centres = self.prior.family.centre(self.prior.theta, 1.0)
-        return centres.reshape(len(self.prior), -1)[self._heaviest]
+        return self.centres[self._heaviest]
 
     @cached_property
     def _spreads(self) -> Array:
-        spreads = self.prior.family.spread(self.prior.theta, 1.0)
-        return spreads.reshape(len(self.prior), -1)[self._heaviest]
+        family, theta = self.prior.family, self.prior.theta
+        centres, spreads = (
+            f(theta, 1.0).reshape(len(theta), -1) for f in (family.centre, family.spread)
+        )
+        return np.hypot(spreads, centres - self.centres)[self._heaviest]
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -180,6 +184,16 @@ class Mixture(Compiled):
         return errors, chances / chances.sum()
 
 
+def group_centres(prior: Prior) -> Array:
+    """(k, d). Atoms with no valley between them only give one group's noise its shape."""
+    k, centres = len(prior), prior.family.centre(prior.theta, 1.0)
+    halfway = (centres[:, None] + centres).reshape(k * k, *centres.shape[1:]) / 2
+    height = log_density(prior, Rows.of(halfway)).reshape(k, k)
+    joined = height > np.minimum.outer(height.diagonal(), height.diagonal()) - VALLEY
+    shares = np.linalg.matrix_power(joined, k) * prior.weights
+    return shares @ centres.reshape(k, -1) / shares.sum(axis=1, keepdims=True)
+
+
 def standardised(rows: Rows, ratios: bool) -> tuple[Array, Array, Rows]:
     """Each row's shift and scale (m, d), and its residual."""
     assert rows.ahead is not None
@@ -191,7 +205,7 @@ def standardised(rows: Rows, ratios: bool) -> tuple[Array, Array, Rows]:
 
 
 def smeared(rows: Rows, rounding: Array, ratios: bool, first: int) -> Rows:
-    """Each value at random in its rounding interval, or a steady stream's residuals would be ties."""
+    """Each value at random in its rounding interval, or steady rows would leave ties."""
     if not rounding.any():
         return rows
     x = rows.columns + rounding * (dither(first, rows.columns.shape) - 0.5)

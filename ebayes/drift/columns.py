@@ -29,7 +29,7 @@ def moved(before: Rows, after: Rows, prior: Prior | None) -> tuple[list[int], bo
         tables.append((rows.x - centre) / spread)
     scores = np.max([[_apart(column, rows.w, first) for column in t.T] for t in tables], axis=0)
     least = max(math.sqrt(CLEAR**2 + math.log(d)), LEADING * scores.max())
-    return np.flatnonzero(scores >= min(least, scores.max())).tolist(), scores.max() >= least
+    return np.flatnonzero(scores >= min(least, scores.max())).tolist(), bool(scores.max() >= least)
 
 
 def _apart(values: Array, w: Array, first: int) -> float:

@@ -173,7 +173,7 @@ def standard(shape: tuple[int, ...]) -> Prior:
     """The law of rows of normal scores. Only each column's own is known."""
     if not shape:
         return Prior(NormalMeans(), 1, mean=0)
-    return Prior(MultivariateNormal(), 1, mean=np.zeros(shape), cov=np.eye(*shape))
+    return Prior(MultivariateNormal(), 1, mean=np.zeros(shape), cov=np.eye(shape[0]))
 
 
 def laid_out(prior: Prior, rows: Rows) -> Frame:

@@ -33,7 +33,7 @@ class Vectors(Family):
         """
 
     def margins(self, theta: Array, rows: Rows, u: Array) -> Array:
-        """(k, m, d): each column's cdf. A count's is the share `u` (m, d) of the way up its step."""
+        """(k, m, d): each column's cdf. A count's is the share `u` of the way up its step."""
         d = rows.x.shape[1]
         # Rows of 0 and 1 come first, so that no column is constant and left out.
         x = np.vstack([np.zeros(d), np.ones(d), rows.x])

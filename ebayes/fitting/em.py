@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -119,7 +120,7 @@ class Fits:
         return len(self.weights)
 
     def __getitem__(self, index: Array | Sequence[int]) -> Fits:
-        return Fits(*(None if part is None else part[index] for part in vars(self).values()))
+        return Fits(*_each(self, index))
 
     def member(self, s: int) -> Member:
         """The weights and atoms of one fit."""
@@ -164,7 +165,7 @@ class EStep:
     moves: Array | None = None  # (S, states, states): a chain's expected transitions
 
     def __getitem__(self, index: Array | Sequence[int]) -> EStep:
-        return EStep(*(None if part is None else part[index] for part in vars(self).values()))
+        return EStep(*_each(self, index))
 
     def trimmed(self) -> EStep:
         """Without the last columns of padding."""
@@ -272,6 +273,10 @@ def _accelerated(
         if gain < tolerance:
             break
     return at
+
+
+def _each(stack: Fits | EStep, index: Array | Sequence[int]) -> list[Any]:
+    return [None if part is None else part[index] for part in vars(stack).values()]
 
 
 def _fitted(at: EStep) -> list[Array]:

@@ -251,7 +251,7 @@ class Neighbours:
                 yield a, 0.5 - 0.45 * np.tanh(2 * (radius - 1))
 
     def _lasting(self, t: Array, share: Array) -> Array:
-        """Scores averaged with those of the atom's rows before and after, as regimes that last are."""
+        """Scores averaged with those of the atom's rows before and after, since regimes last."""
         if self.problem.turns is None:
             return t
         sums, totals = (np.convolve(v, NEARBY)[4:-4] for v in (t * share, share))

@@ -19,7 +19,7 @@ from ..decision.reader import NUMBERS
 from ..dependence import Follower
 from ..drift.tables import heavy
 from ..memory import Memory
-from ..model import Model, Options, alarmed, explained
+from ..model import Model, Options, alarmed, strained
 from ..regret import Ledger
 from ..state import State
 from ..summary import BATCH
@@ -231,7 +231,7 @@ class Stream:
 
     @property
     def rule(self) -> Rule:
-        """As it stands now. It is immutable, and takes each row that it is asked about as the next."""
+        """As it stands now. It never changes, and takes each row as the next one."""
         live = self._live
         return self._answering.rule if live is None or self._table else live[0].at(live[1].ahead)
 
@@ -271,19 +271,17 @@ class Stream:
         model = self._absorbed()
         if self._monitor.table:  # its rows come in no order that a stream's would
             model = replace(model, memory=Memory())
-        if fresh is None:
-            model = model.stepping(self.options, self._n, ordered)
-        elif (len(fresh) and (after := alarmed(model, self.options, self._n, fresh))) or (
-            not len(fresh) and (after := explained(model, self.options, self._n))
-        ):
-            model = after
-        else:
-            return self._step(None, ordered) if self._n > model.threshold else None
+        options, n, after = self.options, self._n, None
+        if fresh is not None:
+            after = alarmed(model, options, n, fresh) if len(fresh) else strained(model, options, n)
+        if after is None and n <= model.threshold:
+            return
+        model = after or model.stepping(options, n, ordered)
         if model.changes and not self._model.changes:
             _tell(
                 f"the stream changed at about row {model.origin:,.0f}, which was noticed at row "
-                f"{self._n:,.0f}. Learning starts again from there; see learner.changes, which "
-                "will list any later change too, and learner.pooled() for a learner over all the rows.",
+                f"{n:,.0f}. Learning starts again from there. This is said once: see "
+                "learner.changes, and learner.pooled() for a learner over all the rows.",
                 ChangeWarning,
             )
         if self._monitor.table:  # a part of a table is like no mixture

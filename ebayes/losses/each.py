@@ -59,7 +59,7 @@ class Each(Policy):
 
     @property
     def actions(self) -> tuple[Hashable, ...] | None:  # type: ignore[override]
-        return self.names and self.names.actions
+        return self.names.actions if self.names else None
 
     def choose(self, posterior: Array) -> Array:
         return self.codes

@@ -1,4 +1,4 @@
-"""Scoring regimes and a level against independent rows, by rows that they had not been fitted to."""
+"""Scoring regimes and a level against independent rows, on rows that they were not fitted to."""
 
 import math
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ from ..data import TINY, Array, Rows
 from ..dependence import Dependence, Level
 from ..dependence.conjugate import LAWS, Conjugates
 from ..dependence.level import FITTED_AS, positions, precisions
-from ..dependence.residuals import Mixture, smeared, standardised
+from ..dependence.residuals import Mixture, group_centres, smeared, standardised
 from ..families import Binomial, Family, NegativeBinomial
 from ..fitting import Fits
 from ..inference import Opening, claims, scaled
@@ -25,7 +25,8 @@ from .window import Test, Window, evenly, price_of, random_weights
 RESIDUALS = 2**13  # numbers; the mixture is fitted to so many of the latest
 BEFORE_CHANGE = 256  # rows that those from before a change count as
 NEW = 0.1  # the share of its rows that must be new, for a level to be fitted again
-MOST_ATOMS, DRAWS = 6, 16
+MOST_ATOMS, ROWS_AN_ATOM = 6, 50  # a forecaster flatters few residuals, and atoms would again
+DRAWS = 16
 JUMPS = 0.5  # of a row: the weight of a residual that no atom explains
 STEADY_GAIN = 50.0  # ordinary rows' worth of belief that an atom's gain is the forecaster's
 AVERAGED = 500  # residuals; on fewer, their mixture is an average of candidates
@@ -70,7 +71,9 @@ class Levels:
         if type(family) in LAWS:
             found = _with_conjugates(level, rows[~rows.missing], fit.price)
         else:
-            found = _with_mixture(level, rows, fit.price, rounding, last and last.fits, data)
+            found = _with_mixture(
+                level, rows, fit.price, rounding, last.fits if last else None, data
+            )
         return replace(found, seasons=fit.seasons, age=window.age)
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
@@ -123,19 +126,20 @@ def _with_mixture(
     stage = _stage(len(rows), 2 * len(rounding) + 3 * family.multivariate - 1)
     data = StageData(family, absorb(None, rows, None, (0,)), stage, whole.rng, fits, 0.0)
     data = replace(data, average=len(rows) < AVERAGED, settled=whole.settled and fits is not None)
-    record, fits = step.run(Hathaway(max_order=MOST_ATOMS), data, len(rows), "", Lineage())
+    method = Hathaway(max_order=min(1 + len(rows) // ROWS_AN_ATOM, MOST_ATOMS))
+    record, fits = step.run(method, data, len(rows), "", Lineage())
     prior = record.prior
     # An atom's gain is more than the forecaster's as far as its errors come again in the next row.
-    centres = family.centre(prior.theta, 1.0).reshape(len(prior), 1, -1)
+    centres = group_centres(prior)
     errors = np.nan_to_num((every.columns[1:] - ratios) * scale[1:] / scale[:-1])
-    own = np.nan_to_num(every.columns[:-1] - centres)
+    own = np.nan_to_num(every.columns[:-1] - centres[:, None])
     usual = np.square(np.abs(errors).mean(axis=0)) * math.pi / 2
     errors = errors.clip(-(most := np.abs(own) + 3 * np.sqrt(usual)), most)
     shares = claims(prior, every[:-1])[..., None] * own * seen[1:, None]
     more = (shares * errors).sum(axis=1) / ((shares * own).sum(axis=1) + STEADY_GAIN * usual + TINY)
     gains = (level.forecaster.gain + more * (len(prior) > 1)).clip(0, 1)
     opening = Opening(len(rows), 1.0, JUMPS / (len(rows) + 1))
-    residuals = Mixture(prior, gains, opening, np.array(rounding, float))
+    residuals = Mixture(prior, centres, gains, opening, np.array(rounding, float))
     test = Test(record.delta, record.distance, record.slack, record.accepted)
     price += price_of(record.best, len(rows))
     return Levels(replace(level, residuals=residuals), price, test, fits)
@@ -143,8 +147,8 @@ def _with_mixture(
 
 def _with_conjugates(level: Level, rows: Rows, price: float) -> Levels:
     """The narrowest prior gives the forecaster's own gain, and the rows weigh the wider ones."""
-    assert rows.ahead is not None
     family, law, rows = level.family, LAWS[type(level.family)], evenly(rows)
+    assert rows.ahead is not None
     f, gain = rows.ahead[:, 0, 0], float(level.forecaster.gain.clip(1 / (len(rows) + 2), 0.9)[0])
     usual, typical = law.information(level.known), float(np.median(f))
     narrowest = usual * (1 - gain) / gain / law.worth(1.0, typical)

@@ -132,7 +132,7 @@ class Memory:
             candidates = tuple(own if kind == leader else Candidate() for kind in (REGIMES, LEVEL))
             return replace(now, candidates=candidates, leader=leader)
         idle = replace(now, candidates=NOT_FOLLOWED, leader=None, independent=None)
-        promising = contest.best_score(self.candidates) > 0
+        promising = urgent or contest.best_score(self.candidates) > 0
         if not (promising or self.shows_dependence(data.family, data.stage.j % 2 == 0)):
             single = len(choice.best) == 1 and len(data.empirical.rows) > 1
             return replace(idle, mixed=self.mixed or (self.age > YOUNG_MIXTURE and not single))
@@ -141,8 +141,8 @@ class Memory:
         independent = Markov(prior=choice.prior, resolution=data.felt_interval(choice.prior))
         scored = self._compared(wish, window, choice, independent)
         now = replace(now, candidates=tuple(contest.faded(scored)), independent=independent)
-        leader = contest.leader_of(scored)
-        return replace(now, leader=leader, mixed=self.mixed and leader is None)
+        best = contest.leader_of(scored)
+        return replace(now, leader=best, mixed=self.mixed and best is None)
 
     def _compared(
         self, wish: Wish, window: Window, choice: Choice, independent: Markov
@@ -156,14 +156,16 @@ class Memory:
         best, levelled = contest.best_score(candidates), self.leader == LEVEL and self.decided
         few = len(choice.best) <= (FEW_GROUPS if levelled else MOST_STATES)
         allowed = few, wish.levels and Level.serves(window.data.family)
-        for kind, each in enumerate(candidates):
-            if not (own := each.beside(best)).fit and each.fit and kind == REGIMES and self.untried:
-                own = Candidate()  # it may only have met a new regime, so it is fitted again
-            if own.fit:
+        most = [math.inf if self.untried or self.leader is not None else -DOUBT] * 2
+        for kind, own in enumerate(candidates):
+            if own.fit and own.beside(best).fit:
                 own = own._replace(fit=self._fitted(kind, window, wish))
             elif own.rest and best > 0:
                 own = own._replace(rest=own.rest - 1)
-            elif allowed[kind]:
+            elif own.fit or allowed[kind]:
+                # One that has fallen behind may only have met something new, so it enters again.
+                if own.fit and not (kind == REGIMES and self.untried):
+                    most[kind] = -DOUBT
                 own = Candidate(self._fitted(kind, window, wish), rested=own.rested)
                 entering.append(kind)
             candidates[kind] = own
@@ -180,11 +182,9 @@ class Memory:
         leads = {k: gains[k] + price - c.fit.price for k, c in enumerate(candidates) if c.fit}
         recorded = [(candidates[kind].score, leads[kind]) for kind in leads if kind not in entering]
         score, lead = max([(0.0, 0.0), *recorded])  # it is placed beside the best with a record
-        most = math.inf if self.untried or self.leader is not None or window.urgent else -DOUBT
         for kind in entering:
-            candidates[kind] = candidates[kind]._replace(
-                score=score + min(leads[kind] - lead, most)
-            )
+            ahead = min(leads[kind] - lead, math.inf if window.urgent else most[kind])
+            candidates[kind] = candidates[kind]._replace(score=score + ahead)
         return [each.beside(contest.best_score(candidates)) for each in candidates]
 
     def _fitted(self, kind: int, window: Window, wish: Wish) -> Fitted:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import Rows
 from ..dependence import Dependence, Markov
-from ..fitting import Fits, expect, run_em
+from ..fitting import Fits
 from ..methods import Hathaway
 from ..methods.hathaway import BATCH_ROUNDS, ROUNDS
 from ..prior import Prior
@@ -14,12 +14,12 @@ from ..schedule import Stage
 from ..step import Choice, StageData, Step
 from .in_order import MOST_SPIKES, Grain, InOrder
 from .tally import Tally
-from .window import Window, price_of, random_weights
+from .window import Window, price_of
 
 SEARCHED = 2048  # turns
 # While the order stands, a search waits one step for each tripling of the turns past so many.
 ALWAYS, LONGEST_WAIT = 70, 12
-DRAWS, HIDDEN = 32, 2.0  # and how much more a count of moves varies, for the states being hidden
+DRAWS, FINER = 32, 4
 DORMANT_ROWS = 10.0  # that a regime from before a change is taken to last
 
 
@@ -40,7 +40,7 @@ class Regimes:
             last = None
         data = _ordered(window, turns, grain, (last and last.fits) or window.fits)
         due = not last or window.urgent or not last.wait
-        fits, wait = last and last.fits, max(last.wait - 1, 0) if last else 0
+        fits, wait = (last.fits, max(last.wait - 1, 0)) if last else (None, 0)
         long, tally = last is not None and window.age > SEARCHED, None
         if data.only_spikes:
             tally = None if long else Tally(None, data.spike_moves())
@@ -88,25 +88,13 @@ class Regimes:
         return choice._replace(best=prior, prior=prior, distance=distance)
 
     def drawn(self, window: Window) -> list[Dependence]:
-        """The atoms refitted to the latest rows under random weights, with random counts of moves."""
+        """A few have an atom more, while the rows are too few to have shown them all."""
         data = _ordered(window, window.since_change[-SEARCHED:], self.grain, self.fits)
-        (theta, moves), rng = self.tally, window.data.rng
-        thetas = [theta] * DRAWS
-        if theta is not None and not data.only_spikes:
-            problem = data.search.problem
-            w = np.vstack(
-                [np.ones(len(problem.rows)), random_weights(rng, DRAWS, len(problem.rows))]
-            )
-            fits, w = self.tally.fit(data)[[0] * len(w)], w * problem.rows.w
-            fits = replace(fits, shrink=np.ones(len(w)))
-            own, *thetas = data.chart.outward(
-                run_em(problem, expect(problem, fits, w), 4, 0.1, w).fits.theta
-            )
-            # With more rows than these, the errors are smaller in proportion.
-            if (share := np.sqrt(len(data.rows) / moves.sum())) < 0.9:
-                thetas = list(theta + share * (thetas - own))
-        tallies = (Tally(each, rng.gamma(moves / HIDDEN + 1e-9) * HIDDEN) for each in thetas)
-        return [replace(tally.markov(data)[0], open=False) for tally in tallies]
+        found = list(self.tally.drawn(data, DRAWS))
+        if self.tally.theta is not None and not data.only_spikes and window.age <= SEARCHED:
+            at = data.searched(None, ROUNDS, len(self.tally.theta) + 1)[0]
+            found[4 :: DRAWS // FINER] = Tally.of(data, at).drawn(data, FINER)
+        return [replace(tally.markov(data)[0], open=False) for tally in found]
 
     def recorded(self, step: Step) -> Step:
         return replace(step, dependence=replace(self.dependence, prior=step.prior))

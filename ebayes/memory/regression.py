@@ -51,9 +51,9 @@ def regressed(
     seasons: Sequence[int] | None,
     least: Array,
 ) -> Regression:
-    """For the values y (m, d), in order, with NaN for gaps. Unless `seasons` are given, any are found.
+    """For the values y (m, d), in order, with NaN for gaps.
 
-    No scale is below `least`.
+    Unless `seasons` are given, any are found. No scale is below `least`.
     """
     series = Series(y, precision, w, limits, least)
     fit = series.fitted(series.rough, tuple(s for s in seasons or () if 3 * s < 2 * len(y)))
@@ -165,7 +165,8 @@ def _jump(y: Array) -> Array:
 def _terms(seasons: Sequence[int], m: int) -> list[Term]:
     """What may be added to the last value: first the ways to its rivals, then the rest."""
     terms: list[Term] = [{-j: 1, 1: -1} for j in range(1, len(RATES) + 1)]
-    terms += [{1: -1}, *({lag: 1, lag + 1: -1} for lag in range(1, NEAR + 1) if lag < m // 4)]
+    terms.append({1: -1})  # toward the mean of all the rows
+    terms += [{lag: 1, lag + 1: -1} for lag in range(1, NEAR + 1) if lag < m // 4]
     for s in seasons:
         for count in sorted({1, min(SEASONS, m // (2 * s))} - {0}):
             for near, far in (0, 1), (1, 2), (2, 3), (-1, 0), (0, None):

@@ -9,17 +9,20 @@ from ..chain import weighted
 from ..data import Array
 from ..dependence import Markov
 from ..families import hellinger
-from ..fitting import EStep, Fits, expect, maximise, transitions
+from ..fitting import EStep, Fits, expect, maximise, run_em, transitions
 from ..inference import match
+from ..methods.hathaway.penalty import SHRINK
 from ..methods.hathaway.search import OUTLYING
 from ..prior import Prior
 from .in_order import MOST_STATES, InOrder
+from .window import random_weights
 
 # Old rows were shared out under worse fits, so a row's weight grows as this power of its number.
 RECENCY = 0.5
 BETTER = 8.0  # in log-likelihood, and 1 more a parameter: by so much the latest rows overrule all
 SAME, MOVED = 0.6, 2.0  # a Hellinger distance; and χ² a parameter, for an atom on the latest rows
 ABSENT = 2.0  # rows
+HIDDEN = 2.0  # how much more a count of moves varies, for the states being hidden
 
 
 class Tally(NamedTuple):
@@ -70,6 +73,21 @@ class Tally(NamedTuple):
         shares = np.hstack([np.diag(1 - share), np.diag(share)])
         theta = block.family.blend(np.vstack([old, new]), shares)
         return Tally(np.where(old == new, old, theta), moves + at.moves[0])
+
+    def drawn(self, data: InOrder, count: int) -> list[Tally]:
+        """The atoms refitted to the latest rows under random weights, with random counts."""
+        (theta, moves), rng = self, data.rng
+        thetas = [theta] * count
+        if theta is not None and not data.only_spikes:
+            problem, m = data.search.problem, len(data.empirical.rows)
+            w = np.vstack([np.ones(m), random_weights(rng, count, m)]) * problem.rows.w
+            fits = replace(self.fit(data)[[0] * len(w)], shrink=np.full(len(w), SHRINK))
+            fits = run_em(problem, expect(problem, fits, w), 4, 0.1, w).fits
+            own, *thetas = data.chart.outward(fits.theta)
+            # With more rows than these, the errors are smaller in proportion.
+            if (share := np.sqrt(len(data.rows) / moves.sum())) < 0.9:
+                thetas = list(theta + share * (thetas - own))
+        return [Tally(each, rng.gamma(moves / HIDDEN + 1e-9) * HIDDEN) for each in thetas]
 
     def overruled(self, data: InOrder, at: EStep) -> Tally | None:
         """If the latest rows' own fit is far better for them: that, with what still holds of this.

@@ -1,6 +1,6 @@
 """A learner's options and its immutable state; merging states, and fitting a batch."""
 
-from .alarms import alarmed, explained
+from .alarms import alarmed, strained
 from .assessment import Truth, regret_of
 from .batch import Fit, fit
 from .merge import merged

@@ -1,9 +1,10 @@
-"""What a model makes of an alarm: a change, or only a sign of a dependence that it had not found."""
+"""What a model makes of an alarm: a change, or only a dependence that it had not found."""
 
 import numpy as np
 
 from .. import drift
 from ..data import Rows
+from ..dependence import Level
 from . import earlier
 from .model import Model, plain
 from .options import Options
@@ -28,18 +29,22 @@ def alarmed(model: Model, options: Options, n: float, seen: Rows) -> Model | Non
     if model.dependence is not None and not clear:
         return None
     if options.wish:
-        stretches = () if model.dependence else earlier.stretches(model.steps, model.changes)
-        doubtful = model.memory.untried or earlier.have_returned(stretches, fresh)
-        if doubtful and (tried := explained(model, options, n)):
+        stretches = earlier.stretches(model.steps, model.changes)
+        back = not isinstance(model.dependence, Level) and earlier.have_returned(stretches, fresh)
+        if (model.memory.untried or back) and (tried := _explained(model, options, n)):
             return tried
     columns = tuple(names[i] if names else i for i in places)
     change = drift.Change(plain(n), plain(n - float(fresh.w.sum())), columns)
     return model.restarting(options, change, fresh)
 
 
-def explained(model: Model, options: Options, n: float) -> Model | None:
+def strained(model: Model, options: Options, n: float) -> Model | None:
+    """After a short run of unexpected rows, which independent rows have too now and then."""
+    shown = model.dependence is not None or model.memory.shows_dependence(model.family, False)
+    return _explained(model, options, n) if shown else None
+
+
+def _explained(model: Model, options: Options, n: float) -> Model | None:
     """After a step that is not due, if some dependence is then in force."""
-    if model.dependence is None and not model.memory.shows_dependence(model.family, False):
-        return None
     tried = model.stepping(options, n, urgent=True)
     return tried if tried.dependence else None

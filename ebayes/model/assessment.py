@@ -24,6 +24,7 @@ EXACT_ROWS, ROWS = 2**16, 2**12  # of a chain: for a truth, and for an estimate 
 
 
 def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: Truth) -> Regret:
+    truths: Mapping[float, Prior | Chain]
     truths = truth if isinstance(truth, Mapping) else {} if truth is None else {0: truth}
     starts, reader = sorted(truths), model.reader
     if truth is not None and (not starts or starts[0] > 0):

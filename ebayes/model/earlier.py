@@ -44,8 +44,8 @@ def stale(earlier: Sequence[Prior]) -> Prior | None:
 def with_dormant(step: Step, old: Prior, n: float, known: float) -> Step:
     """Gₙ, fitted to n rows, with a little weight on the old atoms that it has nothing like."""
     prior, family = step.prior, old.family
-    gone = family.affinity(old.theta, prior.theta, known).max(axis=1) < BACK
-    gone = np.flatnonzero(gone & ~np.isin(old.ids, prior.ids))[:MOST_DORMANT]
+    unlike = family.affinity(old.theta, prior.theta, known).max(axis=1) < BACK
+    gone = np.flatnonzero(unlike & ~np.isin(old.ids, prior.ids))[:MOST_DORMANT]
     if not len(gone) or isinstance(step.dependence, Level):
         return step
     old, share = old.only(gone), DORMANT / (n + 10)
@@ -57,6 +57,7 @@ def with_dormant(step: Step, old: Prior, n: float, known: float) -> Step:
 
 def have_returned(earlier: Sequence[Prior], fresh: Rows) -> bool:
     """Are the fresh rows about as likely under some earlier stretch's fit as its own rows were?"""
+    fresh = fresh[len(fresh) // 3 :]  # the first may be from before
     known, doubt = fresh.typical_known() or 1.0, AS_WELL + 2 / len(fresh) ** 0.5
 
     def fit(prior: Prior, rows: Rows) -> float:

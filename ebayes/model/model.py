@@ -209,9 +209,9 @@ class Model:
             memory = self.memory.stepping(wish, data, choice, urgent)
         fit, old = memory.fit, earlier.stale(earlier.stretches(self.steps, self.changes))
         lineage = Lineage(self.best or options.method.initial, self.next_id, old, not self.j)
-        widened = _widening(fit and fit.dependence) / before
+        widened = _widening(fit.dependence if fit else None) / before
         chosen = fit.chosen(choice, data) if fit else choice
-        record = step.recorded(chosen, data, n, guarantee, lineage, widened)
+        record = step.recorded(chosen, data, n, "dependent" if fit else guarantee, lineage, widened)
         record = opened(
             options, fit.recorded(record) if fit else record, data.summary, *self.steps[-1:]
         )

@@ -24,7 +24,7 @@ def series(
 ) -> Axes:
     """The latest rows in order: coloured by regime, or in the 90% band that a level forecast.
 
-    Both are as today's fit sees them, from the rows up to each. Of several columns, `show` picks one.
+    Both are as today's fit sees them, from the rows up to each. `show` picks a column.
     """
     scene = scene_of(learner, columns)
     ax, turns = canvas.prepared(ax, "The latest rows"), scene.learner.latest

@@ -82,8 +82,9 @@ def _changes(scene: Scene) -> str:
         moved = [scene.names[scene.place(name)] for name in changes[-1].columns]
         where = f", in {listed(moved)}" if moved and len(scene.names) > 1 else ""
         parts.append(
-            f"The stream changed {times} at about row {changes[-1].start:,.0f}{where}, which was noticed "
-            f"at row {changes[-1].n:,.0f}. The groups and the rule describe the rows since then."
+            f"The stream changed {times} at about row {changes[-1].start:,.0f}{where}, which was "
+            f"noticed at row {changes[-1].n:,.0f}. The groups and the rule describe the rows since "
+            "then."
         )
     if half_life:
         parts.append(f"Old rows fade: their weight halves every {counted(half_life, 'row')}.")
