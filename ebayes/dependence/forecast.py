@@ -23,6 +23,7 @@ class Trail(NamedTuple):
     raw: Array  # the last values as they came
     recent: Array  # the latest values, oldest first; for a gap, the quickest running mean
     means: Array  # running means of the values
+    shifts: Array  # of how far they are from the seasons before
     errors: Array  # and of the forecasts' absolute errors
 
 
@@ -37,6 +38,19 @@ class Scale(NamedTuple):
     usual: Array  # the mean absolute error
 
 
+class Seasonal(NamedTuple):
+    """Running means of how far each value is from the mean of those at the same time of season."""
+
+    lags: tuple[int, ...]  # a season, and its multiples
+    rates: Array
+    on_shifts: Array  # (rates, d)
+
+    def shifts(self, values: Array, y: Array) -> Array:
+        """For the values y (m, d), with gaps. `values` have none, and start earlier."""
+        earlier = (values[len(values) - len(y) - lag : len(values) - lag] for lag in self.lags)
+        return y - sum(earlier) / max(len(self.lags), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Forecaster:
     lags: tuple[int, ...]
@@ -46,35 +60,46 @@ class Forecaster:
     origin: Array  # (d,): the terms are measured from it, and it is the forecast if all are 0
     limits: Array  # (2, d): of a forecast
     jump: Array  # (d,): a greater move is a stray value or, if the next row stays there, a jump
+    seasonal: Seasonal
     scale: Scale
 
     @property
     def gain(self) -> Array:
         """(d,): how far the next forecast moves with the last row, which is a Kalman gain."""
-        return (self.on_lags[0] + self.rates @ self.on_means).clip(0, 1)
+        shifted = self.seasonal.rates @ self.seasonal.on_shifts
+        return (self.on_lags[0] + self.rates @ self.on_means + shifted).clip(0, 1)
+
+    @property
+    def reach(self) -> int:
+        return max(self.lags + self.seasonal.lags)
 
     def start(self, y: Array) -> Trail:
         """Before the values y."""
-        sizes, first = (RAW, max(self.lags), len(self.rates)), outset(y, self.origin)
+        first, season = outset(y, self.origin), min(self.seasonal.lags, default=None)
+        raw, means = (np.tile(first, (size, 1)) for size in (RAW, len(self.rates)))
+        y = screened(np.vstack([raw, y[: season or 1]]), self.jump)[0]
+        recent = earlier_values(y, first, season, self.reach)
         errors = np.tile(self.scale.usual, (len(self.scale.rates), 1))
-        raw, recent, means = (np.tile(first, (size, 1)) for size in sizes)
-        return Trail(0, raw, recent, means, errors)
+        return Trail(0, raw, recent, means, 0 * self.seasonal.on_shifts, errors)
 
     def run(self, trail: Trail, y: Array, precision: Array | float) -> tuple[Array, Trail]:
         """Each row's forecast and scale (m, 2, d), and the trail after the last."""
-        m, reach, scale, raw = len(y), max(self.lags), self.scale, np.vstack([trail.raw, y])
+        m, reach, scale, raw = len(y), self.reach, self.scale, np.vstack([trail.raw, y])
         y, jumped = screened(raw, self.jump)
         means = running(trail.means, y, self.rates, trail.age, precision, jumped)
         values = np.vstack([trail.recent, np.where(y == y, y, means[0, 1:])])
         centred, ahead = values - self.origin, np.empty((m, 2, y.shape[1]))
         forecast = np.einsum("jmd,jd->md", means[:, :-1] - self.origin, self.on_means)
+        seasonal = self.seasonal
+        shifts = running(trail.shifts, seasonal.shifts(values, y), seasonal.rates, jumped=jumped)
+        forecast += np.einsum("jmd,jd->md", shifts[:, :-1], seasonal.on_shifts)
         for lag, weight in zip(self.lags, self.on_lags, strict=True):
             forecast += weight * centred[reach - lag : reach - lag + m]
         ahead[:, 0] = forecast = (forecast + self.origin).clip(*self.limits)
         errors = running(trail.errors, np.where(jumped, np.nan, np.abs(y - forecast)), scale.rates)
         ahead[:, 1] = np.einsum("jmd,jd->md", errors[:, :-1], scale.on_errors) + scale.least
         ahead[:, 1] += scale.on_height * np.maximum(forecast - scale.base, 0)
-        last = raw[-RAW:], values[-reach:], means[:, -1], errors[:, -1]
+        last = raw[-RAW:], values[-reach:], means[:, -1], shifts[:, -1], errors[:, -1]
         return ahead, Trail(trail.age + m, *(part.copy() for part in last))
 
 
@@ -89,16 +114,18 @@ class Walker:
                 return values[..., 0].tolist()
             return list(values) if values.ndim > 1 else values
 
-        age, (raw, recent, means, errors) = trail.age, map(own, trail[1:])
+        age, (raw, recent, means, shifts, errors) = trail.age, map(own, trail[1:])
         origin, (low, high), jump = own(f.origin), own(f.limits), own(f.jump)
         least, on_errors, on_height, base = map(own, (f.scale.least, *f.scale[2:5]))
         on_lags = list(zip([-lag for lag in f.lags], own(f.on_lags), strict=True))
         on_means, rates = list(enumerate(own(f.on_means))), f.rates.tolist()
-        limited, reach, dot = bool(np.isfinite(f.limits).any()), max(f.lags), math.sumprod
+        limited, reach, dot = bool(np.isfinite(f.limits).any()), f.reach, math.sumprod
         error_rates, larger = f.scale.rates.tolist(), np.maximum if vectors else max
+        seasons, shift_rates = [-lag for lag in f.seasonal.lags], f.seasonal.rates.tolist()
+        on_shifts = own(f.seasonal.on_shifts)
 
         def ahead() -> tuple[Any, Any]:
-            mean = 0.0
+            mean = dot(shifts, on_shifts) if shift_rates else 0.0
             for lag, weight in on_lags:
                 mean = mean + weight * (recent[lag] - origin)
             for j, weight in on_means:
@@ -107,7 +134,7 @@ class Walker:
             return mean, dot(errors, on_errors) + least + on_height * larger(mean - base, 0.0)
 
         def learn(y: Any, known: float) -> None:
-            nonlocal age, raw, recent, means, errors
+            nonlocal age, raw, recent, means, shifts, errors
             gains, precision = rates, 1.0
             if read:
                 y, precision = read(y, known)
@@ -118,16 +145,19 @@ class Walker:
                 age, size, raw = age + 1, abs(y - self.ahead[0]), (raw[1], raw[2], y)
                 means = [old + gain * (y - old) for old, gain in zip(means, gains)]  # noqa: B905
                 errors = [old + r * (size - old) for old, r in zip(errors, error_rates)]  # noqa: B905
+                if shift_rates:
+                    shift = y - sum([recent[lag] for lag in seasons]) / len(seasons)
+                    shifts = [old + r * (shift - old) for old, r in zip(shifts, shift_rates)]  # noqa: B905
                 recent.append(y)
                 if not age % SETTLED:
                     del recent[:-reach]
             else:
                 age, *parts = f.run(state(), np.reshape(y, (1, -1)), precision)[1]
-                raw, recent, means, errors = map(own, parts)
+                raw, recent, means, shifts, errors = map(own, parts)
             self.ahead = ahead()
 
         def state() -> Trail:
-            parts = raw, recent[-reach:], means, errors
+            parts = raw, recent[-reach:], means, shifts, errors
             return Trail(age, *(np.reshape(part, (len(part), len(f.origin))) for part in parts))
 
         self.ahead, self.learn, self.state = ahead(), learn, state
@@ -138,6 +168,13 @@ def outset(y: Array, otherwise: Array) -> Array:
     firsts = (column[column == column][:5] for column in y[:256].T)
     middles = [np.sort(v)[len(v) // 2] if len(v) else np.nan for v in firsts]
     return np.where(np.isnan(middles), otherwise, middles)
+
+
+def earlier_values(y: Array, first: Array, season: int | None, reach: int) -> Array:
+    """What stands for so many values before y: its first season again, or else `first`."""
+    if season is None or len(y) < season:
+        return np.tile(first, (reach, 1))
+    return np.where(y == y, y, first)[np.arange(-reach, 0) % season]
 
 
 def screened(raw: Array, jump: Array) -> tuple[Array, Array]:

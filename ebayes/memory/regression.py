@@ -6,12 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import EPSILON, TINY, Array
-from ..dependence.forecast import RAW, Forecaster, outset, running, screened
+from ..dependence.forecast import (
+    RAW,
+    Forecaster,
+    Seasonal,
+    earlier_values,
+    outset,
+    running,
+    screened,
+)
 from .scale import WILD, scale_of
 from .seasons import season_of, whole
 
 type Term = dict[int, float]  # weights on lags; −1, −2, … stand for the running means
 RATES = 0.5 ** np.arange(1, 9)  # of the running means; between two, one is within 6% of the best
+SHIFT_RATES = RATES[1:6:2]
 NEAR = 3  # lags
 SKIPPED = 2  # first rows, which nothing could have forecast
 MOST_TERMS = 12
@@ -69,6 +78,14 @@ def regressed(
     return series.fitted(fit, fit.seasons)
 
 
+class Table(NamedTuple):
+    seasons: tuple[int, ...]
+    lags: list[int]
+    seasonal: Seasonal
+    columns: Array  # (d, lags + running means + running shifts, m)
+    basis: Array  # (terms, columns): the weights on those that each term stands for
+
+
 class Series:
     def __init__(
         self, y: Array, precision: Array | float, w: Array, limits: Array, least: Array
@@ -81,71 +98,84 @@ class Series:
         start = np.tile(first, (len(RATES), 1))
         means = running(start, y, RATES, 0, precision, jumped) - self.origin
         self.means, self.filled = means[:, :-1], np.where(seen, y - self.origin, means[0, 1:])
-        self.seen = seen & ~jumped
+        self.seen, self.first, self.jumped = seen & ~jumped, first, jumped
+        self._tables: dict[tuple[int, ...], Table] = {}
         for lag in range(1, NEAR + 1):  # their lags are from before the jump
             self.seen[lag:] &= ~jumped[:-lag]
 
     @property
     def rough(self) -> Regression:
         """The quickest running mean, whose errors give the first weights."""
-        weights = np.zeros((1 + len(RATES), self.y.shape[1]))
-        weights[1] = 1
-        return self._scaled([1], weights, (), 0.0, rounds=1)
+        table = self._table(())
+        weights = np.zeros(table.columns.shape[1::-1])
+        weights[len(table.lags)] = 1
+        return self._scaled(table, weights, 0.0, rounds=1)
 
     def fitted(self, last: Regression, seasons: tuple[int, ...]) -> Regression:
         """With each row weighted by the scale and the error that the `last` fit gave it."""
-        terms = _terms(seasons, len(self.y))
-        lags = sorted({lag for term in terms for lag in term if lag > 0})
-        places = {lag: i for i, lag in enumerate([*lags, *range(-1, -len(RATES) - 1, -1)])}
-        basis = np.zeros((len(terms), len(places)))
-        for row, term in zip(basis, terms, strict=True):
-            row[[places[lag] for lag in term]] = list(term.values())
-        first, (m, d) = _first(seasons), self.y.shape
-        table = np.empty((d, len(places) + 1, m - first))
-        for i, lag in enumerate(lags):
-            table[:, i] = self._lagged(lag, first, seasons).T
-        table[:, len(lags) : -1] = self.means[:, first:].transpose(2, 0, 1)
-        table[:, -1] = self.filled[first:].T
+        table, first = self._table(seasons), _first(seasons)
         errors, scale, w = last.errors[first:], last.scale[first:], (self.w * self.seen)[first:]
         root = np.sqrt(w / np.maximum(np.abs(errors) / scale / HUBER, 1)) / scale
+        columns = np.concatenate([table.columns[..., first:], self.filled.T[:, None, first:]], 1)
         # Against the last value, so that a level far from its mean loses no digits.
-        table[:, 1:] -= table[:, :1]
-        table *= root.T[:, None]
-        table[:, 0] *= -1
-        gram, counts = table @ table.mT, np.minimum(w, 1).sum(axis=0)
-        basis[:, 0] = -basis.sum(axis=1)
-        found = [_averaged(g, basis, n) for g, n in zip(gram, counts.tolist(), strict=True)]
+        levels, basis = len(table.lags) + len(RATES), table.basis.copy()
+        columns[:, 1:levels] -= columns[:, :1]
+        columns[:, -1] -= columns[:, 0]
+        basis[:, 0] = basis[:, :levels].sum(axis=1)
+        columns *= root.T[:, None]
+        counts = np.minimum(w, 1).sum(axis=0).tolist()
+        found = [_averaged(g, basis, n) for g, n in zip(columns @ columns.mT, counts, strict=True)]
         weights = np.transpose([weights for weights, _ in found])
-        weights[0] = 1 - weights[0] - weights[1:].sum(axis=0)
-        used = np.flatnonzero(weights[: len(lags)].any(axis=1) | (np.array(lags) == 1))
-        weights = np.vstack([weights[used], weights[len(lags) :]])
-        price = sum(price for _, price in found)
-        return self._scaled(np.take(lags, used).tolist(), weights, seasons, price, SCALE_ROUNDS)
+        weights[0] += 1 - weights[1:levels].sum(axis=0)
+        return self._scaled(table, weights, sum(price for _, price in found), SCALE_ROUNDS)
 
-    def _lagged(self, lag: int, first: int, seasons: Sequence[int]) -> Array:
-        """From the row `first` on. Before the first row, the first season is taken to repeat."""
-        if lag <= first:
-            return self.filled[first - lag : len(self.filled) - lag]
-        index = np.arange(first - lag, len(self.filled) - lag)
-        season = min(seasons, key=lambda s: (abs((lag + s // 2) % s - s // 2), -s), default=1)
-        return self.filled[np.where(index < 0, index % season, index)]
+    def _table(self, seasons: tuple[int, ...]) -> Table:
+        if seasons in self._tables:
+            return self._tables[seasons]
+        (m, d), longest = self.y.shape, max(seasons, default=None)
+        terms = _terms(seasons, m)
+        lags = sorted({1} | {lag for term in terms for lag in term if lag > 0})
+        multiples = tuple(longest * k for k in range(1, _count(longest, m) + 1)) if longest else ()
+        seasonal = Seasonal(multiples, SHIFT_RATES[: len(SHIFT_RATES) * bool(seasons)], np.empty(0))
+        before = earlier_values(self.y, self.first, longest, lags[-1]) - self.origin
+        values = np.vstack([before, self.filled])
+        shifts, rates = seasonal.shifts(values, self.y - self.origin), seasonal.rates
+        shifts = running(np.zeros((len(rates), d)), shifts, rates, jumped=self.jumped)[:, :-1]
+        lagged = [values[lags[-1] - lag : len(values) - lag] for lag in lags]
+        columns = np.concatenate([lagged, self.means, shifts]).transpose(2, 0, 1)
+        places = {lag: i for i, lag in enumerate([*lags, *range(-1, -len(RATES) - 1, -1)])}
+        basis = np.zeros((len(terms) + len(rates), columns.shape[1]))
+        for row, term in zip(basis, terms, strict=False):
+            row[[places[lag] for lag in term]] = list(term.values())
+        basis[len(terms) :, len(places) :] = np.eye(len(rates))
+        self._tables[seasons] = table = Table(seasons, lags, seasonal, columns, basis)
+        return table
 
-    def _scaled(
-        self, lags: list[int], weights: Array, seasons: tuple[int, ...], price: float, rounds: int
-    ) -> Regression:
-        on_lags, on_means = np.split(weights, [len(lags)])
-        forecast = self.origin + np.einsum("jmd,jd->md", self.means, on_means)
-        for lag, weight in zip(lags, on_lags, strict=True):
-            forecast[lag:] += weight * self.filled[:-lag]
-            forecast[:lag] += weight * self.filled[:1]
-        forecast, first = forecast.clip(*self.limits), _first(seasons)
-        errors = np.where(self.seen, self.y - forecast, np.nan)
+    def _scaled(self, table: Table, weights: Array, price: float, rounds: int) -> Regression:
+        forecast = (self.origin + np.vecmat(weights.T, table.columns).T).clip(*self.limits)
+        errors, first = np.where(self.seen, self.y - forecast, np.nan), _first(table.seasons)
         errors[:first] = np.nan
         scale, each = scale_of(errors, forecast, self.least, rounds)
-        kept = on_means.any(axis=1) | (np.arange(len(RATES)) == 0)  # the first fills gaps
-        terms = tuple(lags), on_lags, RATES[kept], on_means[kept]
-        forecaster = Forecaster(*terms, self.origin, self.limits, self.jump, scale)
-        return Regression(forecaster, seasons, price, first, np.nan_to_num(errors), each, self.seen)
+        on_lags, on_means, on_shifts = np.split(weights, np.cumsum([len(table.lags), len(RATES)]))
+        # The first lag gives the gain, and the first running mean fills gaps.
+        lags, means = (v.any(axis=1) | (np.arange(len(v)) == 0) for v in (on_lags, on_means))
+        shifts, seasonal = on_shifts.any(axis=1), table.seasonal
+        seasonal = seasonal._replace(rates=seasonal.rates[shifts], on_shifts=on_shifts[shifts])
+        terms = (
+            tuple(np.compress(lags, table.lags).tolist()),
+            on_lags[lags],
+            RATES[means],
+            on_means[means],
+        )
+        forecaster = Forecaster(*terms, self.origin, self.limits, self.jump, seasonal, scale)
+        return Regression(
+            forecaster, table.seasons, price, first, np.nan_to_num(errors), each, self.seen
+        )
+
+
+def _count(season: int, m: int) -> int:
+    """Of the earlier seasons that are averaged."""
+    return max(min(SEASONS, m // (2 * season)), 1)
 
 
 def _first(seasons: Sequence[int]) -> int:
@@ -168,7 +198,7 @@ def _terms(seasons: Sequence[int], m: int) -> list[Term]:
     terms.append({1: -1})  # toward the mean of all the rows
     terms += [{lag: 1, lag + 1: -1} for lag in range(1, NEAR + 1) if lag < m // 4]
     for s in seasons:
-        for count in sorted({1, min(SEASONS, m // (2 * s))} - {0}):
+        for count in sorted({1, _count(s, m)}):
             for near, far in (0, 1), (1, 2), (2, 3), (-1, 0), (0, None):
                 term: Term = {1: -1} if far is None else {}
                 for k in range(s, count * s + 1, s):

@@ -12,7 +12,7 @@ from ..data import Rows
 from ..decision import Reader, Rule
 from ..dependence import Level, Markov
 from ..dependence.conjugate import Conjugates
-from ..dependence.forecast import Forecaster, Scale, Trail
+from ..dependence.forecast import Forecaster, Scale, Seasonal, Trail
 from ..dependence.residuals import Mixture
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
@@ -103,6 +103,7 @@ KINDS: frozendict[str, Any] = frozendict(
     stage=Stage,
     strain=Strain,
     scale=Scale,
+    seasonal=Seasonal,
     tally=Tally,
     test=Test,
     trail=Trail,
