@@ -61,21 +61,24 @@ def many():
 
 def one():
     """process_one under a level, steps included, beside SNARIMAX's forecast and learn_one."""
-    rng, t = np.random.default_rng(0), np.arange(60_000)
-    walk = rng.normal(0.3 * rng.normal(size=len(t)).cumsum())
+    rng, t = np.random.default_rng(0), np.arange(300_000)
+    walk, seasonal = rng.normal(0.3 * rng.normal(size=len(t)).cumsum()), {"m": 48, "sp": 1}
     kinds = {
         "random walk": (walk, {"p": 1, "d": 1, "q": 1}),
-        "season of 48": (
-            walk + 5 * np.sin(t * np.pi / 24),
-            {"p": 2, "d": 1, "q": 1, "m": 48, "sp": 1},
-        ),
+        "season of 48": (walk + 5 * np.sin(t * np.pi / 24), {"p": 2, "d": 1, "q": 1, **seasonal}),
     }
     for name, (x, orders) in kinds.items():
-        learner, model, (early, late) = eb.Learner(), SNARIMAX(**orders), np.split(x, [10_000])
-        learner.learn_many(early), each(model.learn_one, early[-200:].tolist())
-        ours = seconds(each, learner.process_one, late.tolist())
-        peer = seconds(each, lambda v, m=model: (m.forecast(1), m.learn_one(v)), late.tolist())
-        print(f"{name:16}{ours * 20:5.1f} µs{peer * 20:6.1f} µs{peer / ours:5.1f} times")
+        learner, model = eb.Learner(), SNARIMAX(**orders)
+        each(model.learn_one, x[:200].tolist())
+        for start, end in (0, 10_000), (10_000, 100_000), (100_000, 300_000):
+            rows = x[start:end].tolist()
+            ours = seconds(each, learner.process_one, rows) / len(rows)
+            peer = seconds(each, lambda v, m=model: (m.forecast(1), m.learn_one(v)), rows) / len(
+                rows
+            )
+            print(
+                f"{name:14}to {end:7,}{ours * 1e6:7.1f} µs{peer * 1e6:6.1f} µs{peer / ours:5.1f} times"
+            )
 
 
 def order():

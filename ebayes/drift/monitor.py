@@ -19,7 +19,7 @@ from .strain import Strain
 WINDOW = 1024  # the latest rows, kept to start again from
 BIRTHS = (128, 1024, 8192)  # the ages at which a better frame is made
 # The ages at which the rows between looks double, from 64, as the steps' cost a row falls. They
-# come sooner for vectors, where a look costs more and a new learner has more to relearn.
+# come sooner for vectors and scores, where a look costs more and a new learner has more to relearn.
 SLOWER = {1: (65_536, 131_072, 262_144), 2: (2048, 16_384, 65_536)}
 LEAST_LISTED = 8  # rows; fewer may look like a table by chance, and cannot raise an alarm
 FULL_BIN = 16  # a mean weight that few streams have
@@ -36,6 +36,7 @@ class Monitor(NamedTuple):
     listed: int = 0  # the age at the last look that found one
     acted: bool = False  # on the table's last row
     strain: Strain = Strain()
+    scored: bool = False  # are its rows the normal scores of a dependence?
 
     @property
     def table(self) -> int:
@@ -45,13 +46,13 @@ class Monitor(NamedTuple):
     @property
     def due(self) -> int:
         """How many more rows until the next look."""
-        size = _block(self.age, self.window[-1].x.ndim if self.window else 1)
+        size = self._block(self.age, self.window[-1].x.ndim if self.window else 1)
         return size - self.age % size
 
     @property
     def holds_table(self) -> bool:
         """Are the latest rows a frequency table? One that has lasted has passed a look."""
-        if not self.table or self.table > _block(self.age, self.window[-1].x.ndim):
+        if not self.table or self.table > self._block(self.age, self.window[-1].x.ndim):
             return bool(self.table)
         rows = Rows.join(self.window)[-self.table :]
         # A stream's first rows often look like a small table. Rows that were acted on are more
@@ -73,7 +74,7 @@ class Monitor(NamedTuple):
         if counts is not None and began is None and np.any(heavy := tables.heavy(rows.w, counts)):
             first = int(np.argmax(heavy))
             rows, began = rows[: first or 1], None if first else age
-        while (end := taken + (size := _block(age, rows.x.ndim)) - age % size) <= len(rows):
+        while (end := taken + (size := self._block(age, rows.x.ndim)) - age % size) <= len(rows):
             age, taken, before = age + end - taken, end, began
             block = self._last(size, rows, end)
             if began is not None or np.count_nonzero(block.w != 1):
@@ -89,7 +90,7 @@ class Monitor(NamedTuple):
                 cusums, looks, since = _looking(cusums, looks, age, block, last, detector, seed)
                 if since is not None:
                     if listed < cusums[0].born or age - listed > WINDOW:
-                        return self.afresh()._replace(looks=looks), end, since
+                        return self.afresh(self.scored)._replace(looks=looks), end, since
                     cusums = ()  # it was a table that they saw
                 if best is not None and age >= BIRTHS[0] and not (cusums and age % WINDOW):
                     cusums = _renewed(cusums, age, block, last, best)
@@ -99,8 +100,8 @@ class Monitor(NamedTuple):
         age += len(rows) - taken
         return Monitor(age, looks, cusums, window, held, began, listed, *self[7:]), len(rows), None
 
-    def afresh(self) -> Monitor:
-        return Monitor(looks=self.looks, strain=Strain(calls=self.strain.calls))
+    def afresh(self, scored: bool) -> Monitor:
+        return Monitor(looks=self.looks, strain=Strain(calls=self.strain.calls), scored=scored)
 
     def compact(self) -> Monitor:
         """The same whatever pieces the rows came in."""
@@ -109,6 +110,10 @@ class Monitor(NamedTuple):
 
     def widened(self, dimension: int) -> Monitor:
         return self._replace(window=tuple(piece.widened(dimension) for piece in self.window))
+
+    def _block(self, age: int, ndim: int) -> int:
+        """A stream that has long been steady is looked at less often."""
+        return 64 << bisect(SLOWER[2 if self.scored else ndim], age)
 
     def _last(self, size: int, rows: Rows, end: int) -> Rows:
         """The `size` rows up to `rows[end]`, going back into the window for what is short."""
@@ -167,11 +172,6 @@ def _renewed(
     if not cusums or _outdated(cusums[-1], age, block):
         return *cusums[-1:], Cusum.of(laid_out(best, last(min(WINDOW, age))), age)
     return cusums[-1:] if age - cusums[-1].born >= min(cusums[-1].born, BIRTHS[-1]) else cusums
-
-
-def _block(age: int, ndim: int) -> int:
-    """A stream that has long been steady is looked at less often."""
-    return 64 << bisect(SLOWER[ndim], age)
 
 
 def _outdated(newest: Cusum, age: int, block: Rows) -> bool:

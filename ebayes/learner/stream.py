@@ -300,8 +300,8 @@ class Stream:
 
     def _renew(self, model: Model, held: Rows | None = None) -> None:
         """Go on with another rule."""
-        if (model.dependence is None) != (self._model.dependence is None):
-            self._monitor = self._monitor.afresh()  # it is to see other things
+        if (scored := model.dependence is not None) != self._monitor.scored:
+            self._monitor = self._monitor.afresh(scored)  # it is to see other things
         self._start(model, held)
         self._follow(model.filtered())
 

@@ -16,15 +16,17 @@ ENOUGH = 0.5  # of the best lag's correlation, for one that divides it to be the
 
 def season_of(errors: Array, known: Sequence[int]) -> int | None:
     """The lag at which, and at whose multiples, the errors (m, d) are most alike."""
-    m, d = errors.shape
+    m = len(errors)
     lags = np.arange(SHORTEST, min(m * 2 // 5, LONGEST_SEASON + 1))
     if not len(lags):
         return None
     errors, size = errors - errors.mean(axis=0), 2 << m.bit_length()
-    spectrum = np.fft.rfft(errors / (np.linalg.norm(errors, axis=0) + TINY), size, axis=0)
+    errors /= np.linalg.norm(errors, axis=0) + TINY
+    spectrum = np.fft.rfft(errors, size, axis=0)
+    variance = np.square(errors.T @ errors).sum() + TINY  # more, if the columns go together
     alike = np.append(np.fft.irfft(np.vecdot(spectrum, spectrum).real, size)[:m], 0)
     multiples = np.minimum(np.arange(1, MULTIPLES + 1)[:, None] * lags, m)
-    scores = m * alike[multiples].sum(axis=0) / np.sqrt(d * (m - multiples).sum(axis=0))
+    scores = m * alike[multiples].sum(axis=0) / np.sqrt(variance * (m - multiples).sum(axis=0))
     for season in known:
         scores[(np.abs(lags - season) <= 2) | (season % lags == 0)] = 0
     if not scores[best := scores.argmax()] > CLEAR:
