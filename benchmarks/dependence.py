@@ -11,9 +11,9 @@ import numpy as np
 
 import ebayes as eb
 from ebayes import families
-from ebayes.drift import strain
 from ebayes.memory import contest, in_order, memory, signs, window
 from ebayes.methods.hathaway import penalty
+from ebayes.model import model
 
 sys.path.insert(0, str(Path(__file__).parent / "scoreboard"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -163,7 +163,7 @@ def tune():
         (in_order, "CAUTION", (0.0, 3.0)),
         (penalty, "MOVES", (0.4, 1.0)),
         (memory, "YOUNG_MIXTURE", (125, 500)),
-        (strain, "LIMIT", (4.0, 1e9)),
+        (model, "NEW_REGIME", [model.NEW_REGIME._replace(limit=limit) for limit in (4.0, 1e9)]),
     ]:
         kept = getattr(module, name)
         for value in values:

@@ -182,6 +182,11 @@ def test_a_change_in_regimes_is_noticed_and_names_its_columns():
     assert change.columns == (1,)
 
 
+def test_rows_far_from_every_regime_are_soon_a_change():
+    (change,) = learnt(np.concatenate([TWO.sample(2500, 0), 30 + TWO.sample(100, 1)])).changes
+    assert change.n < 2530
+
+
 def test_old_atoms_and_their_ids_wait_for_their_rows():
     rng = np.random.default_rng(0)
     learner = eb.Learner(loss=losses.ZeroOne(), schedule=COARSE)

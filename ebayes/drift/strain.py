@@ -1,7 +1,4 @@
-"""A short run of rows that the rule did not expect. It calls for a step, and claims no change.
-
-A new regime would otherwise be misjudged until the next step. So this is quick, and often wrong.
-"""
+"""A short run of rows that the rule did not expect, which should not wait for the next step."""
 
 from typing import NamedTuple
 
@@ -9,10 +6,22 @@ import numpy as np
 
 from ..data import Array
 
-EVERY = 4  # rows between looks
 FARTHEST = 3.5  # of a normal score, so that one wild row is not a run
-SHIFT, WIDER = 0.8125, 3.0  # what Page's CUSUMs take off each score, and off its square
-LIMIT, RISE = 5.5, 1.15  # and the factor on it at each call, which keeps calls few
+RISE = 1.15  # the factor on the limit at each call, which keeps calls few
+
+
+class Run(NamedTuple):
+    """Page's CUSUMs of normal scores. The numbers are sums of sixteenths."""
+
+    every: int  # rows between looks
+    shift: float  # taken off each score
+    wider: float  # and off its square
+    limit: float
+
+
+NEW_REGIME = Run(4, 0.8125, 3.0, 5.5)  # quick and often wrong, so it only calls for a step
+LOST = Run(16, 3.0, 13.0, 3.5)  # eight rows, each far from every regime: a change
+LOST_ROWS = 8
 
 
 class Strain(NamedTuple):
@@ -20,20 +29,18 @@ class Strain(NamedTuple):
     age: int = 0
     calls: int = 0
 
-    @property
-    def due(self) -> int:
-        return EVERY - self.age % EVERY
+    def due(self, run: Run) -> int:
+        return run.every - self.age % run.every
 
-    def after(self, scores: Array) -> tuple[Strain, int]:
+    def after(self, scores: Array, run: Run) -> tuple[Strain, int]:
         """Take normal scores (m, d) until a call: the strain then, and how many it took."""
         # In sixteenths the sums are exact, however the stream is cut.
         z = np.rint(16 * np.where(scores == scores, scores, 0).clip(-FARTHEST, FARTHEST)) / 16
-        totals = np.cumsum(
-            np.stack([z - SHIFT, -z - SHIFT, (z * z - WIDER) * 0.375], axis=1), axis=0
-        )
+        each = np.stack([z - run.shift, -z - run.shift, (z * z - run.wider) * 0.375], axis=1)
+        totals = np.cumsum(each, axis=0)
         sums = totals - np.minimum(np.minimum.accumulate(totals), -self.sums)
-        limit = (LIMIT + np.log(z.shape[1]) / 2) * RISE**self.calls
-        if (over := sums[self.due - 1 :: EVERY].max(axis=(1, 2), initial=0) > limit).any():
-            taken = self.due + EVERY * int(over.argmax())
+        limit, due = (run.limit + np.log(z.shape[1]) / 2) * RISE**self.calls, self.due(run)
+        if (over := sums[due - 1 :: run.every].max(axis=(1, 2), initial=0) > limit).any():
+            taken = due + run.every * int(over.argmax())
             return Strain(0.0, self.age + taken, self.calls + 1), taken
         return Strain(sums[-1], self.age + len(z), self.calls), len(z)

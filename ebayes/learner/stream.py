@@ -375,5 +375,5 @@ class Stream:
         self._due = self._size - self._buffer.in_blocks
         if self._watched:
             self._due = min(self._due, self._seen + self._monitor.due)
-            if self._model.alert:
-                self._due = min(self._due, self._seen + self._monitor.strain.due)
+            if run := self._model.alert:
+                self._due = min(self._due, self._seen + self._monitor.strain.due(run))

@@ -7,6 +7,7 @@ import numpy as np
 from ..data import Array, Rows
 from ..drift import Monitor
 from ..drift.frames import standard
+from ..drift.strain import LOST, LOST_ROWS
 from ..model import Model, Options
 
 
@@ -32,20 +33,23 @@ def look(
         ended = found.fresh is not None or bool(found.monitor.table) != bool(monitor.table)
         stopped = ended or found.taken < len(kept)
         return found._replace(taken=int(kept[found.taken - 1]) + 1 if stopped else len(turns))
-    if not model.alert or options.detector is None or monitor.table:
+    if not (run := model.alert) or options.detector is None or monitor.table:
         return _for_change(options, model, monitor, turns, counts)
-    assert model.rule.prior is not None
     scores = (model.dependence or model.independent).scores(turns, monitor.strain.age)
-    strain, taken = monitor.strain.after(scores.reshape(len(turns), -1))
+    strain, taken = monitor.strain.after(scores.reshape(len(turns), -1), run)
     found = _for_change(
         options, model, monitor, turns[:taken], None if counts is None else counts[:taken]
     )
     if found.fresh is not None:
         return found
     if found.taken < taken:
-        strain = monitor.strain.after(scores[: found.taken].reshape(found.taken, -1))[0]
-    called = strain.calls > monitor.strain.calls
-    return Look(found.monitor._replace(strain=strain), found.taken, turns[:0] if called else None)
+        strain = monitor.strain.after(scores[: found.taken].reshape(found.taken, -1), run)[0]
+    later, fresh = found.monitor._replace(strain=strain), turns[:0]
+    if strain.calls == monitor.strain.calls:
+        return Look(later, found.taken)
+    if run is LOST:
+        later, fresh = later.afresh(True), Rows.join(later.window)[-LOST_ROWS:]
+    return Look(later, found.taken, fresh)
 
 
 def _for_change(

@@ -16,11 +16,11 @@ from ..dependence.forecast import (
     screened,
 )
 from .scale import WILD, scale_of
-from .seasons import season_of, whole
+from .seasons import season_of, wave_of, whole
 
 type Term = dict[int, float]  # weights on lags; −1, −2, … stand for the running means
 RATES = 0.5 ** np.arange(1, 9)  # of the running means; between two, one is within 6% of the best
-SHIFT_RATES = RATES[1:6:2]
+SHIFT_RATES = RATES[:6]
 NEAR = 3  # lags
 SKIPPED = 2  # first rows, which nothing could have forecast
 MOST_TERMS = 12
@@ -46,6 +46,10 @@ class Regression(NamedTuple):
         """The clearest, or one that it is a multiple of."""
         return min((s for s in self.seasons if not self.seasons[0] % s), default=None)
 
+    @property
+    def standardised(self) -> Array:
+        return (self.errors / self.scale).clip(-HUBER, HUBER)
+
     def score(self, first: int) -> float:
         """Its penalised log-likelihood from that row on, were its errors Laplace's."""
         sizes = np.minimum(np.abs(self.errors[first:]) / self.scale[first:], WILD)
@@ -65,16 +69,20 @@ def regressed(
     Unless `seasons` are given, any are found. No scale is below `least`.
     """
     series = Series(y, precision, w, limits, least)
-    fit = series.fitted(series.rough, tuple(s for s in seasons or () if 3 * s < 2 * len(y)))
+    rough = series.rough
+    fit = series.fitted(rough, tuple(s for s in seasons or () if 3 * s < 2 * len(y)))
     while seasons is None and len(fit.seasons) < MOST_SEASONS:
-        if not (found := season_of((fit.errors / fit.scale).clip(-HUBER, HUBER), fit.seasons)):
+        found = {season_of(fit.standardised, fit.seasons)}
+        if not fit.seasons:
+            found = {whole(series.filled, s) for s in (*found, wave_of(rough.standardised)) if s}
+        more = [
+            series.fitted(fit, (*fit.seasons, season)) for season in sorted(filter(None, found))
+        ]
+        first = max([fit.first, *(each.first for each in more)])
+        best = max(more, key=lambda each: each.score(first), default=fit)
+        if best.score(first) < fit.score(first) + np.log(len(y)) / 2:
             break
-        more = series.fitted(
-            fit, (*fit.seasons, found if fit.seasons else whole(series.filled, found))
-        )
-        if more.score(more.first) < fit.score(more.first) + np.log(len(y)) / 2:
-            break
-        fit = more
+        fit = best
     return series.fitted(fit, fit.seasons)
 
 
@@ -123,8 +131,14 @@ class Series:
         columns[:, -1] -= columns[:, 0]
         basis[:, 0] = basis[:, :levels].sum(axis=1)
         columns *= root.T[:, None]
-        counts = np.minimum(w, 1).sum(axis=0).tolist()
-        found = [_averaged(g, basis, n) for g, n in zip(columns @ columns.mT, counts, strict=True)]
+        counts, rivals = (
+            np.minimum(w, 1).sum(axis=0).tolist(),
+            len(table.seasonal.rates) + len(RATES),
+        )
+        found = [
+            _averaged(g, basis, rivals, n)
+            for g, n in zip(columns @ columns.mT, counts, strict=True)
+        ]
         weights = np.transpose([weights for weights, _ in found])
         weights[0] += 1 - weights[1:levels].sum(axis=0)
         return self._scaled(table, weights, sum(price for _, price in found), SCALE_ROUNDS)
@@ -144,10 +158,12 @@ class Series:
         lagged = [values[lags[-1] - lag : len(values) - lag] for lag in lags]
         columns = np.concatenate([lagged, self.means, shifts]).transpose(2, 0, 1)
         places = {lag: i for i, lag in enumerate([*lags, *range(-1, -len(RATES) - 1, -1)])}
-        basis = np.zeros((len(terms) + len(rates), columns.shape[1]))
-        for row, term in zip(basis, terms, strict=False):
+        # The first terms lead to Holt and Winters' forecast: the season, and a running shift.
+        basis = np.zeros((len(rates) + len(terms), columns.shape[1]))
+        repeated = {1: -1.0} | {lag: 1 / len(multiples) for lag in multiples}
+        for row, term in zip(basis, [repeated] * len(rates) + terms, strict=True):
             row[[places[lag] for lag in term]] = list(term.values())
-        basis[len(terms) :, len(places) :] = np.eye(len(rates))
+        basis[: len(rates), len(places) :] = np.eye(len(rates))
         self._tables[seasons] = table = Table(seasons, lags, seasonal, columns, basis)
         return table
 
@@ -209,24 +225,24 @@ def _terms(seasons: Sequence[int], m: int) -> list[Term]:
     return terms
 
 
-def _averaged(gram: Array, basis: Array, n: float) -> tuple[Array, float]:
+def _averaged(gram: Array, basis: Array, rivals: int, n: float) -> tuple[Array, float]:
     """Weights on the table's columns, averaged over fits that take terms in one by one.
 
-    The first fits have no free term: they are the last value, and each running mean.
+    The first fits have no free term: they are the last value, and where each of the first `rivals`
+    terms leads from it.
     """
     size = len(basis)
     both = np.zeros((size + 1, len(gram)))
     both[:-1, :-1], both[-1, -1] = basis, 1
     gram = both @ gram @ both.T
-    starts = np.vstack([np.eye(len(RATES), size), np.zeros(size)])
+    starts = np.vstack([np.eye(rivals, size), np.zeros(size)])
     squares = gram[-1, -1] - 2 * starts @ gram[:-1, -1] + np.vecdot(starts @ gram[:-1, :-1], starts)
     least = 1e-12 * gram[-1, -1] + TINY
     start = starts[squares.argmin()]
     fits, left, terms = list(starts), squares.clip(least).tolist(), [0] * len(starts)
     # Each term is measured from the best of those, and is made orthogonal to the terms before it.
     directions = np.vstack([np.eye(size + 1)[:-1], np.append(-start, 1)])
-    rivals = slice(len(RATES) + 1)
-    directions[rivals, :-1] -= start
+    directions[: rivals + 1, :-1] -= start
     directions[start.argmax() if start.any() else [], :-1] = -start
     swept = directions @ gram @ directions.T
     sizes, each = swept.diagonal()[:-1].copy(), PRICE * np.log(max(n, 8))

@@ -10,6 +10,9 @@ from ..dependence.level import LONGEST_SEASON
 SHORTEST = 4  # rows; the first lags serve a shorter one
 MULTIPLES = 6  # of a lag, that count toward its score
 CLEAR = 4.0  # standard errors, which a thousand lags seldom reach
+# A wave has so many times the median power of the frequencies around it, which chance gives one in
+# a million of them. The periodogram is taken at FINER times as many.
+PEAK, AROUND, FINER = 20.0, 32, 8
 NEARER = 0.15  # in the log of their distance, for values further apart to be more alike
 ENOUGH = 0.5  # of the best lag's correlation, for one that divides it to be the season itself
 
@@ -36,6 +39,21 @@ def season_of(errors: Array, known: Sequence[int]) -> int | None:
     own = (multiples[:, parts] % lags[best] > 0) | (parts == best)
     means = (alike[multiples[:, parts]] * own).sum(0) / ((m - multiples[:, parts]) * own).sum(0)
     return int(lags[parts[means >= ENOUGH * means[-1]][0]])
+
+
+def wave_of(errors: Array) -> int | None:
+    """The period of a peak in the periodogram. A smooth wave leaves little in a good fit's errors."""
+    m, errors = len(errors), errors - errors.mean(axis=0)
+    if m < 2 * AROUND:
+        return None
+    spectrum = np.fft.rfft(errors / (np.linalg.norm(errors, axis=0) + TINY), FINER * m, axis=0)
+    power, size = np.vecdot(spectrum, spectrum).real, FINER * AROUND
+    usual = np.median(power[: len(power) // size * size].reshape(-1, size)[:, ::FINER], axis=1)
+    bins = np.arange(
+        max(FINER * 5 // 2, FINER * m // LONGEST_SEASON + 1), FINER * m // SHORTEST + 1
+    )
+    ratios = power[bins] / (np.interp(bins, (np.arange(len(usual)) + 0.5) * size, usual) + TINY)
+    return round(FINER * m / bins[ratios.argmax()]) if ratios.max() > PEAK else None
 
 
 def whole(y: Array, season: int) -> int:

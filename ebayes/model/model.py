@@ -11,6 +11,7 @@ from .. import drift, step
 from ..data import Array, Rows
 from ..decision import Reader, Rule
 from ..dependence import Dependence, Level, Markov
+from ..drift.strain import LOST, NEW_REGIME, Run
 from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
 from ..memory import Memory
@@ -28,7 +29,7 @@ MOST_STEPS = 512  # kept, of a stream that changes or is forgotten
 MOST_CHANGES = 10_000
 ASIDE = 4 * SIZE  # rows; a correction made under one stretch's atoms may not suit those of all
 GUESS_RATIO = 1.2  # of the counts at which the rule changes before the first step
-ALERT_FROM = 20  # rows; before that, steps are close together
+ALERT = 20, 20_000  # rows; before these steps are close together, and after them looks would cost
 IDLE_PERIOD = 4  # stages
 NO_MEMORY = Memory()
 FORGOTTEN = 1e-3  # of a new row's weight
@@ -83,10 +84,14 @@ class Model:
         return Markov(prior=self.steps[-1].prior, resolution=self.steps[-1].resolution)
 
     @cached_property
-    def alert(self) -> bool:
-        """Is a new regime to be expected?"""
-        memory, levelled = self.memory, isinstance(self.dependence, Level)
-        return memory.age >= ALERT_FROM and bool(self.j) and memory.untried and not levelled
+    def alert(self) -> Run | None:
+        """The kind of run of unexpected rows to look out for, if any. A level follows its own."""
+        memory = self.memory
+        if memory.age < ALERT[0] or not self.j or isinstance(self.dependence, Level):
+            return None
+        if memory.untried:
+            return NEW_REGIME
+        return LOST if self.dependence and memory.age < ALERT[1] else None
 
     @property
     def origin(self) -> float:

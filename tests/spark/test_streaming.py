@@ -171,3 +171,14 @@ def test_a_released_checkpoint_goes_on(spark, tmp_path, archive):
         assert kept.x @ kept.w == released.count(np.arange(key, released.ROWS, 2)).sum()
         np.testing.assert_allclose(rows.action, before[key].process_many(rows.x), rtol=1e-12)
         assert (after[key].n, after[key].prior) == (120, before[key].prior)
+
+
+def test_each_key_follows_its_own_level_across_batches(spark, tmp_path):
+    frame, rng = sensors(1200, keys=2), np.random.default_rng(1)
+    frame["x"] = rng.normal(pd.Series(rng.normal(size=1200)).groupby(frame.sensor).cumsum())
+    arrive(tmp_path, shuffled(frame, 400))
+    output = job.run(spark, tmp_path).toPandas().sort_values("id")
+    for key, found in eb.spark.learners(spark, tmp_path / "checkpoint").items():
+        local = eb.Learner().process_many(frame.x[frame.sensor == key])
+        assert isinstance(found.dependence, eb.dependence.Level)
+        np.testing.assert_allclose(output.action[output.sensor == key], local, atol=1e-9)
