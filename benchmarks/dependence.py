@@ -11,7 +11,7 @@ import numpy as np
 
 import ebayes as eb
 from ebayes import families
-from ebayes.memory import contest, in_order, memory, signs, window
+from ebayes.memory import contest, memory, signs, window
 from ebayes.methods.hathaway import penalty
 from ebayes.model import model
 
@@ -160,7 +160,6 @@ def tune():
         (window, "PARAMETER", (0.25, 1.0)),
         (contest, "MARGINS", ((0, 1.5), (2, 5))),
         (contest, "PREFERRED", (0.0, 6.0)),
-        (in_order, "CAUTION", (0.0, 3.0)),
         (penalty, "MOVES", (0.4, 1.0)),
         (memory, "YOUNG_MIXTURE", (125, 500)),
         (model, "NEW_REGIME", [model.NEW_REGIME._replace(limit=limit) for limit in (4.0, 1e9)]),

@@ -76,9 +76,7 @@ def one():
             peer = seconds(each, lambda v, m=model: (m.forecast(1), m.learn_one(v)), rows) / len(
                 rows
             )
-            print(
-                f"{name:14}to {end:7,}{ours * 1e6:7.1f} µs{peer * 1e6:6.1f} µs{peer / ours:5.1f} times"
-            )
+            print(f"{name:14}to {end:7,}{ours * 1e6:7.1f} µs{peer * 1e6:6.1f} µs{peer / ours:5.1f}")
 
 
 def order():

@@ -341,7 +341,7 @@ def test_a_certified_schedule_takes_no_half_life():
 
 def test_a_climb_is_followed_when_each_row_has_its_own_se():
     x, rng = np.arange(4000.0), np.random.default_rng(0)
-    learner = eb.Learner(families.NormalMeans())
+    learner = eb.Learner(families.NormalMeans(), dependence=None)  # or it is a level
     learner.learn_many(x, se=rng.uniform(0.9, 1.1, len(x)))
     assert len(learner.changes) > 10 and learner.predict_one(4000, se=1) > 3700
 

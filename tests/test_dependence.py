@@ -203,6 +203,17 @@ def test_old_atoms_and_their_ids_wait_for_their_rows():
     assert learner.predict_many([0, 10]).tolist() == names
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ids_go_back_to_their_places_however_rough_the_first_fit_is(seed):
+    rng = np.random.default_rng(seed)
+    learner, names = eb.Learner(dependence=[None, "auto"][seed % 2]), []
+    for shift in 0, 10, 0:
+        learner.learn_many(rng.normal(shift + rng.choice([0, 4], 500)))
+        best = learner.steps[-1].best
+        names.append([best.ids[np.abs(best.theta[:, 0] - place).argmin()] for place in (0, 4)])
+    assert names[0] == names[2]
+
+
 # Other ways in
 
 

@@ -126,6 +126,44 @@ def test_a_season_is_found_and_kept_across_gaps(season):
     assert errors[2000:][np.isnan(x[2000:])].mean() < 2 and errors[2000:].mean() < 0.7
 
 
+@pytest.mark.parametrize("family", [families.Normal(), families.NormalMeans()], ids=repr)
+def test_a_gap_leaves_the_level_as_unsure_as_a_kalman_filter_is(family):
+    level, x = walk(2000, 0, 0.5)
+    learner = learnt(x, family, dependence=Level())
+    learner.learn_many([None] * 30)
+    variance = learner.rule.assess_many([None])[1].item()
+    assert variance == pytest.approx(0.39 + 31 * 0.25, rel=0.4)
+    assert learner.process_one(level[-1] + 5) == pytest.approx(level[-1] + 5, abs=1.2)
+    assert learner.predict_one(None) == pytest.approx(level[-1] + 5, abs=1.5)
+
+
+def test_a_single_trial_moves_the_level_by_its_gain():
+    family, _, x, _ = kinds("coins")
+    learner = learnt(x, family, dependence=Level())
+    moved = learner.predict_one(1) - learner.predict_one(0)
+    assert moved == pytest.approx(learner.dependence.gain, rel=0.4)
+
+
+def test_rows_with_no_noise_no_exposure_or_no_value_are_taken():
+    level = walk(200)[0]
+    assert eb.Learner(families.NormalMeans()).process_many(level, se=0) == pytest.approx(level)
+    exposure = np.arange(60) // 10
+    counts = eb.Learner(families.Poisson(), dependence=Level())
+    assert counts.process_many(3 * exposure, exposure=exposure)[-1] == pytest.approx(3, abs=0.3)
+    _, level, x, known = kinds("probabilities", 400)
+    trials = learnt(x, families.Binomial(), known=known)
+    trials.learn_one(None)
+    assert trials.predict_one(None) == pytest.approx(level[-1], abs=0.15)
+
+
+def test_a_counter_is_a_level_and_units_change_nothing():
+    total = np.random.default_rng(0).poisson(30, 600).cumsum()
+    for unit in 1.0, 1e40:
+        learner = learnt(total * unit)
+        assert learner.predict_one(None) / unit == pytest.approx(total[-1] + 30, abs=8)
+        assert not learner.changes
+
+
 def test_a_smooth_wave_is_a_season_too():
     level = 3 * np.sin(np.arange(1500) * np.pi / 12)
     learner = learnt(np.random.default_rng(0).normal(level))

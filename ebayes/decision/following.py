@@ -58,11 +58,14 @@ def foreseeing(
     )
     if not (moves_with_rows and isinstance(residuals, Mixture)) or dependence.family.multivariate:
         return general
-    if residuals.ratios:
-        ratio = general((1.0, 1.0))
-        return lambda ahead: ahead[0] * ratio
-    score = general((0.0, 1.0))
-    return lambda ahead: ahead[0] + ahead[1] * score
+    ratios = residuals.ratios
+    unit = general((float(ratios), 1.0, 0.0))
+
+    def act(ahead: Any) -> Any:
+        forecast, scale, doubt = ahead
+        return general(ahead) if doubt else forecast * unit if ratios else forecast + scale * unit
+
+    return act
 
 
 def _by_regime(markov: Markov, row_prior: RowPrior, policy: Policy, general: ActAfter) -> ActAfter:

@@ -38,7 +38,7 @@ class Reader:
         try:
             reader, x = self._table(X, learn)
             family, w = reader.family or Normal(), _column("w", 1.0 if w is None else w, len(x))
-            rows = Rows(x, w=w, known=_known(family, given, len(x)))
+            rows = Rows(x, w=w, known=_known(family, given, x))
             if family.known == "se" and np.any(empty := rows.known == np.inf):  # it says nothing
                 x, known = np.where(empty, np.nan, x.T).T, np.where(empty, np.nan, rows.known)
                 rows = replace(rows, x=np.ascontiguousarray(x), known=known)
@@ -224,17 +224,17 @@ def _column(name: str, values: Any, m: int) -> Array:
     return column if many else np.full(m, column[0])
 
 
-def _known(family: Family, given: dict[str, Any], m: int) -> Array | float:
+def _known(family: Family, given: dict[str, Any], x: Array) -> Array | float:
     for name, values in given.items():
         if values is not None and name != family.known:
             raise ValueError(f"{type(family).__name__} takes no {name}=")
     values = given.get(family.known or "")
     if values is not None:
-        known = _column(str(family.known), values, m)
+        known = _column(str(family.known), values, len(x))
         return np.where(np.abs(known) < TINY, 0.0, known)
-    if family.default_known is None:
+    if family.default_known is None and not (len(x) and np.isnan(x).all()):
         raise ValueError(f"{type(family).__name__} needs each row's {family.known}=")
-    return family.default_known
+    return family.default_known or 1.0
 
 
 def _check(family: Family, rows: Rows, learn: bool) -> None:

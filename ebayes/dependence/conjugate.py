@@ -182,7 +182,7 @@ class Conjugates(Compiled):
             f, own, parts = ahead[0], law.information(known), []
             error = (x / known if counted else x) - f
             for rung, weight, lasting in terms:
-                move = own / (own + (c := law.worth(rung, f))) * error
+                move = own / (own + (c := law.worth(rung, f) / (1 + ahead[2]))) * error
                 sd = math.sqrt(lasting * law.level_variance(f + move, c + own))
                 parts.append(
                     (weight + law.log_density(math, x, known, f, c), f + lasting * move, sd)
@@ -197,7 +197,7 @@ class Conjugates(Compiled):
         assert rows.ahead is not None
         absent, f = rows.missing, rows.ahead[:, 0, 0]
         x, known = np.where(absent, 0, rows.x), np.where(absent, 1, rows.known)
-        return x, known, f, self.law.worth(self.rungs[:, None], f)
+        return x, known, f, self.law.worth(self.rungs[:, None], f) / (1 + rows.ahead[:, 2, 0])
 
     def _updated(self, rows: Rows) -> tuple[Array, Array, Array, Array]:
         """(J, m) thrice: each prior's share, and its mean and worth after the row. The forecast."""

@@ -20,6 +20,7 @@ class Trail(NamedTuple):
     """What a forecaster keeps of the rows. Each array has a column for each of theirs."""
 
     age: int  # the rows so far
+    idle: Array  # (d,): of those, how many of the last were gaps
     raw: Array  # the last values as they came
     recent: Array  # the latest values, oldest first; for a gap, the quickest running mean
     means: Array  # running means of the values
@@ -73,6 +74,12 @@ class Forecaster:
     def reach(self) -> int:
         return max(self.lags + self.seasonal.lags)
 
+    def doubt(self, idle: Array) -> Array:
+        """How many times its usual variance the level has gained, in so many gaps."""
+        # A level that is drawn back to its mean can wander only so far.
+        lasting = np.clip(self.on_lags.sum(axis=0) + self.on_means.sum(axis=0), 0, 1 - 1e-9) ** 2
+        return self.gain * (1 - lasting**idle) / (1 - lasting)
+
     def start(self, y: Array) -> Trail:
         """Before the values y."""
         first, season = outset(y, self.origin), min(self.seasonal.lags, default=None)
@@ -80,15 +87,24 @@ class Forecaster:
         y = screened(np.vstack([raw, y[: season or 1]]), self.jump)[0]
         recent = earlier_values(y, first, season, self.reach)
         errors = np.tile(self.scale.usual, (len(self.scale.rates), 1))
-        return Trail(0, raw, recent, means, 0 * self.seasonal.on_shifts, errors)
+        return Trail(
+            0, np.zeros(len(first)), raw, recent, means, 0 * self.seasonal.on_shifts, errors
+        )
 
     def run(self, trail: Trail, y: Array, precision: Array | float) -> tuple[Array, Trail]:
-        """Each row's forecast and scale (m, 2, d), and the trail after the last."""
+        """Each row's forecast, scale and `doubt` (m, 3, d), and the trail after the last."""
         m, reach, scale, raw = len(y), self.reach, self.scale, np.vstack([trail.raw, y])
+        ahead, idle = np.zeros((m, 3, y.shape[1])), trail.idle
+        if idle.any() or np.isnan(y).any():
+            turns = np.arange(m + 1.0)[:, None]
+            last = np.vstack([-idle, np.where(y == y, turns[1:], -np.inf)])
+            *each, idle = turns - np.maximum.accumulate(last)
+            ahead[:, 2] = self.doubt(np.reshape(each, y.shape))
+            precision = precision * (1 + ahead[:, 2].T)
         y, jumped = screened(raw, self.jump)
         means = running(trail.means, y, self.rates, trail.age, precision, jumped)
         values = np.vstack([trail.recent, np.where(y == y, y, means[0, 1:])])
-        centred, ahead = values - self.origin, np.empty((m, 2, y.shape[1]))
+        centred = values - self.origin
         forecast = np.einsum("jmd,jd->md", means[:, :-1] - self.origin, self.on_means)
         seasonal = self.seasonal
         shifts = running(trail.shifts, seasonal.shifts(values, y), seasonal.rates, jumped=jumped)
@@ -96,11 +112,14 @@ class Forecaster:
         for lag, weight in zip(self.lags, self.on_lags, strict=True):
             forecast += weight * centred[reach - lag : reach - lag + m]
         ahead[:, 0] = forecast = (forecast + self.origin).clip(*self.limits)
-        errors = running(trail.errors, np.where(jumped, np.nan, np.abs(y - forecast)), scale.rates)
+        wider = np.sqrt(1 + self.gain * ahead[:, 2])
+        sizes = np.where(jumped, np.nan, np.abs(y - forecast) / wider)
+        errors = running(trail.errors, sizes, scale.rates)
         ahead[:, 1] = np.einsum("jmd,jd->md", errors[:, :-1], scale.on_errors) + scale.least
         ahead[:, 1] += scale.on_height * np.maximum(forecast - scale.base, 0)
-        last = raw[-RAW:], values[-reach:], means[:, -1], shifts[:, -1], errors[:, -1]
-        return ahead, Trail(trail.age + m, *(part.copy() for part in last))
+        ahead[:, 1] *= wider
+        kept = idle, raw[-RAW:], values[-reach:], means[:, -1], shifts[:, -1], errors[:, -1]
+        return ahead, Trail(trail.age + m, *(part.copy() for part in kept))
 
 
 class Walker:
@@ -114,7 +133,7 @@ class Walker:
                 return values[..., 0].tolist()
             return list(values) if values.ndim > 1 else values
 
-        age, (raw, recent, means, shifts, errors) = trail.age, map(own, trail[1:])
+        age, idle, (raw, recent, means, shifts, errors) = *trail[:2], map(own, trail[2:])
         origin, (low, high), jump = own(f.origin), own(f.limits), own(f.jump)
         least, on_errors, on_height, base = map(own, (f.scale.least, *f.scale[2:5]))
         on_lags = list(zip([-lag for lag in f.lags], own(f.on_lags), strict=True))
@@ -122,26 +141,30 @@ class Walker:
         limited, reach, dot = bool(np.isfinite(f.limits).any()), f.reach, math.sumprod
         error_rates, larger = f.scale.rates.tolist(), np.maximum if vectors else max
         seasons, shift_rates = [-lag for lag in f.seasonal.lags], f.seasonal.rates.tolist()
-        on_shifts = own(f.seasonal.on_shifts)
+        on_shifts, sure, gapped = own(f.seasonal.on_shifts), own(0 * idle), bool(idle.any())
 
-        def ahead() -> tuple[Any, Any]:
+        def ahead() -> tuple[Any, Any, Any]:
             mean = dot(shifts, on_shifts) if shift_rates else 0.0
             for lag, weight in on_lags:
                 mean = mean + weight * (recent[lag] - origin)
             for j, weight in on_means:
                 mean = mean + weight * (means[j] - origin)
             mean = min(max(mean + origin, low), high) if limited else mean + origin
-            return mean, dot(errors, on_errors) + least + on_height * larger(mean - base, 0.0)
+            height = on_height * larger(mean - base, 0.0)
+            return mean, dot(errors, on_errors) + least + height, sure
 
         def learn(y: Any, known: float) -> None:
-            nonlocal age, raw, recent, means, shifts, errors
+            nonlocal age, idle, gapped, raw, recent, means, shifts, errors
             gains, precision = rates, 1.0
             if read:
                 y, precision = read(y, known)
             y = np.asarray(y, float) if vectors else y
-            if (near := abs(y - raw[1]) <= jump) is True or (vectors and near.all()):
+            near = abs(y - raw[1]) <= jump
+            if (near.all() if vectors else near) and not gapped:
                 if age < SETTLED or precision != 1:
-                    gains = [_gain(max(rate, 1 / (age + FIRST)), precision) for rate in rates]
+                    gains = [
+                        weighted_gain(max(rate, 1 / (age + FIRST)), precision) for rate in rates
+                    ]
                 age, size, raw = age + 1, abs(y - self.ahead[0]), (raw[1], raw[2], y)
                 means = [old + gain * (y - old) for old, gain in zip(means, gains)]  # noqa: B905
                 errors = [old + r * (size - old) for old, r in zip(errors, error_rates)]  # noqa: B905
@@ -152,15 +175,20 @@ class Walker:
                 if not age % SETTLED:
                     del recent[:-reach]
             else:
-                age, *parts = f.run(state(), np.reshape(y, (1, -1)), precision)[1]
+                age, idle, *parts = f.run(state(), np.reshape(y, (1, -1)), precision)[1]
+                gapped = False
                 raw, recent, means, shifts, errors = map(own, parts)
             self.ahead = ahead()
 
         def state() -> Trail:
             parts = raw, recent[-reach:], means, shifts, errors
-            return Trail(age, *(np.reshape(part, (len(part), len(f.origin))) for part in parts))
+            return Trail(
+                age, idle, *(np.reshape(part, (len(part), len(f.origin))) for part in parts)
+            )
 
         self.ahead, self.learn, self.state = ahead(), learn, state
+        if gapped:
+            self.ahead = tuple(own(f.run(trail, np.full((1, len(idle)), np.nan), 1.0)[0][0]))
 
 
 def outset(y: Array, otherwise: Array) -> Array:
@@ -203,7 +231,7 @@ def running(
         return np.empty((0, m + 1, d))
     if age < SETTLED:
         gains = np.maximum(gains, 1 / (age + FIRST + np.arange(m)))
-    gains = _gain(gains, precision) * (seen if not seen.all() else 1.0)
+    gains = weighted_gain(gains, precision) * (seen if not seen.all() else 1.0)
     if jumped is not None and jumped.any():
         gains = np.where(jumped.T, 1.0, gains)
     band, terms = np.zeros((len(rates), d, m + 1, 2)), np.empty((len(rates), d, m + 1))
@@ -213,6 +241,6 @@ def running(
     return means.reshape(terms.shape).mT
 
 
-def _gain(gains: Any, precision: Any) -> Any:
+def weighted_gain(gains: Any, precision: Any) -> Any:
     """A precise row counts for more, as in a Kalman filter."""
     return gains * precision / (gains * (precision - 1) + 1)

@@ -98,7 +98,7 @@ class Level(Dependence):
         return Walker(self.forecaster, state, False, read)
 
     def stacked(self, aheads: list[Any]) -> Array:
-        return np.reshape(aheads, (len(aheads), 2, -1))
+        return np.reshape(aheads, (len(aheads), 3, -1))
 
     def log_density(self, rows: Rows, width: float = 0.0) -> Array:
         return self.residuals.log_density(rows, width)

@@ -13,6 +13,7 @@ from ..data import Array, Rows
 from ..inference import Opening, Posterior, RowPrior, log_density, log_interval
 from ..prior import Prior
 from .base import Compiled, dither, normal_scores
+from .forecast import weighted_gain
 
 # A gain of 0 or 1 would claim that the level, or the noise, is known exactly.
 SURE = 0.002, 0.98
@@ -32,7 +33,7 @@ class Belief(NamedTuple):
 
 
 class Residuals(Protocol):
-    """Rows come with their `ahead`: (m, 2, d), a forecast and a scale."""
+    """Rows come with their `ahead`: (m, 3, d), a forecast, a scale and the doubt that gaps add."""
 
     def believed(self, rows: Rows) -> Belief: ...
 
@@ -64,11 +65,12 @@ class Mixture(Compiled):
 
     def believed(self, rows: Rows) -> Belief:
         shift, scale, r = standardised(rows, self.ratios)
-        shares, gains = self._shares(r)
+        assert rows.ahead is not None
+        shares, gains = self._shares(r), weighted_gain(self._gains[:, None], 1 + rows.ahead[:, 2])
         centres, spreads = self._centres[:, None], self._spreads[:, None]
         unseen = np.isnan(r.columns)
         mean = centres + gains * np.where(unseen, 0, r.columns - centres)
-        kept = self._gains[:, None].clip(*SURE)
+        kept = gains.clip(*SURE)
         variances = kept * np.where(unseen, 1, 1 - kept)
         variances[-1] = 1 - kept[0]  # a jump is known only as well as one row tells it
         noise = np.sqrt(1 - np.vstack([kept[:-1], kept[:1]])) * spreads * scale
@@ -113,8 +115,9 @@ class Mixture(Compiled):
             score, weights = prior.family.scorer(prior.theta), np.log(prior.weights)
 
             def vector(x: Array, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
-                shift, scale = ahead
-                if not np.abs(r := (x - shift) / scale).max() < 1e6 or prior.idle is not None:
+                shift, scale, doubt = ahead
+                plain = prior.idle is None and not doubt.any()
+                if not (np.abs(r := (x - shift) / scale).max() < 1e6 and plain):
                     return None
                 odds = np.exp((log := weights + score(r, 1.0)) - (top := log.max())).tolist()
                 parts = zip(
@@ -129,20 +132,21 @@ class Mixture(Compiled):
         least = max(exp(min(floor - base(1.0, 1.0), 400)), 1e-150)
 
         def one(x: float, known: float, ahead: Any) -> list[tuple[float, Any, Any]] | None:
-            shift, scale = (0.0, ahead[0]) if ratios else ahead
+            shift, scale, doubt = (0.0, ahead[0], ahead[2]) if ratios else ahead
             r, total, parts = (x - shift) / scale, 0.0, []
             for kernel, weight, offset, gain, sd in terms:
                 total += (odds := weight * exp(kernel(r, 1.0)))
                 parts.append((odds, shift + scale * (offset + gain * r), scale * sd))
-            return parts if total > (least * (r or 1.0) if ratios else least) else None
+            ordinary = total > (least * (r or 1.0) if ratios else least)
+            return parts if ordinary and not doubt else None
 
         return one
 
-    def _shares(self, r: Rows) -> tuple[Array, Array]:
-        """Of each atom, and last of a jump; and their gains, ready to meet the rows."""
+    def _shares(self, r: Rows) -> Array:
+        """Of each atom, and last of a jump."""
         posterior = self._row_prior.posterior(r)
         novel = np.zeros(len(r)) if posterior.novel is None else posterior.novel
-        return np.vstack([posterior.probabilities * (1 - novel), novel]), self._gains[:, None]
+        return np.vstack([posterior.probabilities * (1 - novel), novel])
 
     @cached_property
     def _row_prior(self) -> RowPrior:

@@ -44,7 +44,7 @@ def log_interval(family: Family, theta: Array, rows: Rows, width: Any, rough: Ar
     """
     upper = family.cdf(theta, rows.x + width / 2, rows.known)
     mass = upper - family.cdf(theta, rows.x - width / 2, rows.known)
-    exact = np.log(np.maximum(mass, 1e-300) / width)
+    exact = np.log(np.maximum(mass, 1e-300)) - np.log(width)
     return np.where((mass > 1e-11 * upper) & (mass > 1e-300), exact, rough)
 
 

@@ -14,7 +14,7 @@ from .window import Fitted
 REGIMES, LEVEL = 0, 1
 # All in log-likelihood. benchmarks/dependence.py tune fits them again.
 MARGINS = 0.5, 3.0  # the lead over independent rows that each needs
-PREFERRED = 3.0  # and that a level needs over regimes, which it can mimic but acts worse on
+PREFERRED = 2.0  # and that a level needs over regimes, which it can mimic but acts worse on
 SWITCHES = 3  # before which the preference is the other way
 BEHIND = 12.0  # a candidate that trails by more is no longer followed
 FADING = 0.7  # what a step leaves of a great lead, so that about the last half of the rows decide

@@ -17,7 +17,6 @@ from ..summary import Empirical, Sample
 from .window import evenly
 
 MOST_STATES, MOST_SPIKES = 24, 6
-CAUTION = 1.5  # more an atom, as for the single best member of a mixture
 FOLLOWED = 3  # candidates; a pass over rows in order is slow
 
 
@@ -106,8 +105,5 @@ class InOrder(StageData):
             start = self.method.starts(replace(self, fits=Fits.join([plain[[0]]])))
             assert start is not None
             parts.append(maximise(search.problem, start, expect(search.problem, start).resp))
-        at, scores = search.run(Fits.join(parts) if parts else None, rounds)
-        ranking = np.arange(len(scores))
-        if not order:
-            ranking = np.argsort(CAUTION * at.fits.order - scores, kind="stable")
-        return at[ranking[:1]].trimmed(), self.outward(at[ranking[:FOLLOWED]].trimmed().fits)
+        at = search.run(Fits.join(parts) if parts else None, rounds).at
+        return at[[0]].trimmed(), self.outward(at[range(len(at.fits))[:FOLLOWED]].trimmed().fits)

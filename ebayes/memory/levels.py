@@ -19,7 +19,7 @@ from ..methods import Hathaway
 from ..schedule import Stage
 from ..step import Choice, Lineage, StageData, Step
 from ..summary import absorb
-from .regression import regressed
+from .regression import HUBER, regressed
 from .window import Test, Window, evenly, price_of, random_weights
 
 RESIDUALS = 2**13  # numbers; the mixture is fitted to so many of the latest
@@ -41,6 +41,7 @@ class Levels:
     test: Test  # of the residuals, against their law
     fits: Fits | None = None  # the residuals' candidates
     seasons: tuple[int, ...] = ()
+    first: int = 0  # the turns before which it has too few to forecast from
     age: int = 0  # the memory's, when it was fitted
 
     @classmethod
@@ -49,9 +50,11 @@ class Levels:
         if last and 0 <= window.age - last.age < NEW * min(len(turns), window.age + BEFORE_CHANGE):
             return last
         family, seen = data.family, ~turns.missing
-        y, known = positions(family, turns), turns[seen].typical_known()
+        y, known = positions(family, turns), turns[seen].typical_known() or 1.0
         rounding = np.broadcast_to(data.empirical.resolution * (not family.discrete), y.shape[1:])
-        least = np.maximum(rounding / 4, data.empirical.least_scale * (not family.discrete))
+        least = np.maximum(rounding / 4, data.empirical.least_scale)
+        if family.discrete:  # one event is never an outlier
+            least = np.full(1, 1 / HUBER / known)
         precision = precisions(family, turns.known, known)
         w, old = np.zeros(len(turns)), max(len(turns) - window.age, 0)
         w[seen] = evenly(turns[seen]).w
@@ -74,7 +77,7 @@ class Levels:
             found = _with_mixture(
                 level, rows, fit.price, rounding, last.fits if last else None, data
             )
-        return replace(found, seasons=fit.seasons, age=window.age)
+        return replace(found, seasons=fit.seasons, first=fit.first, age=window.age)
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         return choice
@@ -157,7 +160,7 @@ def _with_conjugates(level: Level, rows: Rows, price: float) -> Levels:
     widest = max(widest, 0.5 * family.discrete) if narrowest > 1 else max(widest, narrowest / 10)
     rungs, before = np.geomspace(narrowest, widest, RUNGS), np.full(RUNGS, 0.02)
     before[[0, -1]] = FIRST_RUNG, JUMPS / 4
-    weights = np.full(RUNGS, 1 / RUNGS)
+    weights = before / before.sum()  # where they stay if rows cannot tell, as single trials cannot
     log = Conjugates(family, rungs, weights, np.ones(RUNGS)).log_likelihoods(rows)
     table = scaled(log)[0]
     for _ in range(CYCLES):

@@ -174,7 +174,8 @@ class Memory:
         if not entering:
             return candidates
         # A new candidate has predicted nothing yet, so its penalised likelihood stands for that.
-        size = min(self.age, SEARCHED)
+        first = level.first if isinstance(level := candidates[LEVEL].fit, Levels) else 0
+        size = min(self.age, SEARCHED, len(window.turns) - first)
         gains, price = (
             contest.leads(candidates, independent, window.turns, size),
             price_of(choice.best, size),

@@ -80,7 +80,7 @@ def regressed(
         ]
         first = max([fit.first, *(each.first for each in more)])
         best = max(more, key=lambda each: each.score(first), default=fit)
-        if best.score(first) < fit.score(first) + np.log(len(y)) / 2:
+        if best.score(first) < fit.score(first) + np.log(len(y)):  # it was one of so many
             break
         fit = best
     return series.fitted(fit, fit.seasons)

@@ -42,7 +42,7 @@ def season_of(errors: Array, known: Sequence[int]) -> int | None:
 
 
 def wave_of(errors: Array) -> int | None:
-    """The period of a peak in the periodogram. A smooth wave leaves little in a good fit's errors."""
+    """The period of a peak in the periodogram. A good fit's errors hide a smooth wave."""
     m, errors = len(errors), errors - errors.mean(axis=0)
     if m < 2 * AROUND:
         return None
@@ -57,10 +57,17 @@ def wave_of(errors: Array) -> int | None:
 
 
 def whole(y: Array, season: int) -> int:
-    """The multiple at which the values themselves repeat. Lags may have taken a slow wave away."""
+    """The least part or multiple of it at which the values themselves repeat.
+
+    Errors may show only a harmonic, since lags take a slow wave away.
+    """
+
+    def apart(lag: int) -> float:
+        return float(np.log(np.abs(y[lag:] - y[:-lag]).mean(axis=0) + TINY).mean())
+
     near = {k * season // parts for k in range(1, 5) for parts in (1, 2) if not k * season % parts}
     longest = max(min(len(y) / 3, LONGEST_SEASON), season)
-    lags = sorted(lag for lag in near if season <= lag <= longest)
-    apart = np.array([np.abs(y[lag:] - y[:-lag]).mean(axis=0) for lag in lags]) + TINY
-    apart = np.log(apart).mean(axis=1)
-    return lags[int(np.argmax(apart < apart.min() + NEARER))]
+    # Any short lag is near in a smooth series, but a shorter one is then nearer still.
+    lags = [lag for lag in sorted(near) if SHORTEST <= lag <= longest]
+    distances = {lag: apart(lag) for lag in lags if lag >= season or apart(lag) < apart(lag // 2)}
+    return next(lag for lag, own in distances.items() if own < min(distances.values()) + NEARER)

@@ -13,6 +13,10 @@ SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before i
 SIGN, LATE_SIGN = 2.4, 3.3  # standard errors; a fit costs more in an older stream
 FARTHEST = 5.0  # about so many standard deviations
 MOST_NUMBERS = 2**14
+ALIKE, STEADY_ROWS = (
+    0.25,
+    48,
+)  # of their sum, which a quarter of such gaps differ by less than
 LEAST_MOVES = 16  # of a column that is sorted, beside others that are not
 
 
@@ -39,10 +43,15 @@ def shows_dependence(family: Family, rows: Rows, seasons: bool, young: bool) -> 
 def in_order_of_value(rows: Rows) -> bool:
     """Are they a sorted table? Its order says nothing of how the rows came."""
     table = rows[~rows.missing].columns
-    changes = np.diff(table, axis=0)
-    up, down = (changes > 0).sum(axis=0), (changes < 0).sum(axis=0)
+    gaps = np.diff(table, axis=0)
+    up, down = (gaps > 0).sum(axis=0), (gaps < 0).sum(axis=0)
     least = 1 if table.shape[1] == 1 else min(LEAST_MOVES, len(table) / 2)
-    return bool(np.any((np.minimum(up, down) == 0) & (up + down >= least)))
+    gaps = np.abs(gaps[:, (np.minimum(up, down) == 0) & (up + down >= least)])
+    if len(gaps) < STEADY_ROWS or not gaps.size:
+        return bool(gaps.size)
+    # A counter, a clock or a trend climbs by like steps. The gaps in a sorted sample are unlike.
+    alike = np.abs(np.diff(gaps, axis=0)) < ALIKE * (gaps[1:] + gaps[:-1])
+    return bool(np.any(alike.mean(axis=0) < 0.5))
 
 
 def _standardised(y: Array) -> Array:

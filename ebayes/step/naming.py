@@ -15,6 +15,7 @@ SAME_GROUP = 0.3  # the overlap at which an atom keeps another's id
 GONE = 0.05  # with less affinity than this, an atom is another one: 4.9 standard deviations apart
 UNMOVED = 0.98  # an affinity: 0.4 standard deviations apart
 BACK = 0.6  # with more, it is the same one again: 2 apart
+KEEP = 0.2  # more, for the atom that has the id already
 
 
 class Lineage(NamedTuple):
@@ -37,12 +38,15 @@ class Lineage(NamedTuple):
     def _across_change(self, best: Prior, stale: Prior, known: float) -> Prior:
         """Some old atom claims every row, however far away, and a rare atom may have none."""
         ids, affinity = np.array(best.ids), best.family.affinity(best.theta, stale.theta, known)
-        unnamed = ids >= self.next_id
+        own, unnamed = ids[:, None] == stale.ids, ids >= self.next_id
         if self.restarted:
-            unnamed |= ((ids[:, None] == stale.ids) & (affinity < GONE)).any(axis=1)
-        back = unnamed[:, None] & ~np.isin(stale.ids, ids[~unnamed]) & (affinity >= BACK)
-        likeness = np.hstack([np.where(back, affinity, -1), np.diag(~unnamed) - 0.5])
-        return named(best, likeness, [*stale.ids, *best.ids], count(self.next_id), ids)
+            unnamed |= (own & (affinity < GONE)).any(axis=1)
+        # The first fits after a change are rough, so an id goes back to its place when that shows.
+        old = np.where(
+            affinity >= BACK, affinity + KEEP * own, np.where(own & ~unnamed[:, None], 0, -1)
+        )
+        new = np.diag(~unnamed & ~own.any(axis=1)) - 1.0
+        return named(best, np.hstack([old, new]), [*stale.ids, *best.ids], count(self.next_id), ids)
 
 
 def _unmoved(prior: Prior, last: Prior, known: float) -> bool:
