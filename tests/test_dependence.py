@@ -70,6 +70,17 @@ def test_any_cutting_and_a_save_at_any_row_give_the_same_actions(name, cuts):
     np.testing.assert_allclose(actions, expected, rtol=1e-9, atol=1e-9)
 
 
+def test_a_long_stream_is_cut_alike_too():
+    """Here the summary and the tally take rows in between steps."""
+    x = TWO.sample(30_000, 0)
+    x[24_000:24_012] += 30
+    whole, cut = eb.Learner(schedule=COARSE), eb.Learner(schedule=COARSE)
+    actions = [cut.process_many(part) for part in np.split(x[:23_000], 23)]
+    actions.append([cut.process_one(value) for value in x[23_000:].tolist()])
+    np.testing.assert_allclose(np.concatenate(actions), whole.process_many(x), atol=1e-9)
+    assert cut.steps == whole.steps and cut.changes == whole.changes
+
+
 @pytest.mark.parametrize("name", ["regimes", "level"])
 def test_no_action_uses_a_later_row(name):
     chosen, x, _ = stream(name)

@@ -26,7 +26,8 @@ class MixtureAnomalyDetector(MixtureEstimator, base.AnomalyDetector):
     log density of an earlier step's mixture, and is ranked among recent rows that it never saw.
 
     >>> model = MixtureAnomalyDetector()
-    >>> model.learn_many([{"x": v} for v in np.random.default_rng(0).normal([0, 12] * 500)])
+    >>> rng = np.random.default_rng(0)
+    >>> model.learn_many([{"x": v} for v in rng.normal(rng.choice([0, 12], 1000))])
     >>> model.score_one({"x": 0.0}) < 0.5, model.score_one({"x": 6.0}) > 0.99
     (True, True)
     """

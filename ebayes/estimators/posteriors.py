@@ -30,7 +30,8 @@ class MixtureClusterer(Posteriors, base.Clusterer):
     """Clusters whose number is learnt, and whose ids persist from step to step.
 
     >>> model = MixtureClusterer()
-    >>> for value in np.random.default_rng(0).normal([0, 9] * 100):
+    >>> rng = np.random.default_rng(0)
+    >>> for value in rng.normal(rng.choice([0, 9], 200)):
     ...     model.learn_one({"x": value})
     >>> len(model.centers), model.predict_one({"x": 0.5}) == model.predict_one({"x": 8.0})
     (2, False)
@@ -69,7 +70,8 @@ class MixtureTransformer(Posteriors, base.Transformer):
     """Turns a row into its posterior probabilities, one feature `atom_<id>` an atom.
 
     >>> model = MixtureTransformer()
-    >>> model.learn_many([{"x": v} for v in np.random.default_rng(0).normal([0, 9] * 100)])
+    >>> rng = np.random.default_rng(0)
+    >>> model.learn_many([{"x": v} for v in rng.normal(rng.choice([0, 9], 200))])
     >>> sorted(round(p, 3) for p in model.transform_one({"x": 8.0}).values())
     [0.0, 1.0]
     """

@@ -25,6 +25,9 @@ class Learner(Stream, Saveable):
     When `detector` finds that the stream has changed, learning starts again from the change. It may
     be None, or any river drift detector. With a `half_life`, in rows, old rows fade as well.
 
+    With `dependence="auto"` it finds regimes, a moving level or a season in the order of the rows.
+    `dependence.Markov()` or `dependence.Level()` forces one, and None takes rows as independent.
+
     A row's weight `w` is a number of equal rows. For survey or importance weights, whose scale
     means nothing, give `frequencies=False`.
 

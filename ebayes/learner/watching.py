@@ -47,7 +47,7 @@ def look(
     later, fresh = found.monitor._replace(strain=strain), turns[:0]
     if strain.calls == monitor.strain.calls:
         return Look(later, found.taken)
-    if run is LOST:
+    if run == LOST:
         later, fresh = later.afresh(True), Rows.join(later.window)[-LOST_ROWS:]
     return Look(later, found.taken, fresh)
 

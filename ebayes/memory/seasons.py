@@ -13,7 +13,7 @@ CLEAR = 4.0  # standard errors, which a thousand lags seldom reach
 # A wave has so many times the median power of the frequencies around it, which chance gives one in
 # a million of them. The periodogram is taken at FINER times as many.
 PEAK, AROUND, FINER = 20.0, 32, 8
-NEARER = 0.15  # in the log of their distance, for values further apart to be more alike
+NEARER = 0.3  # in the log of their distance, for values further apart to be more alike
 ENOUGH = 0.5  # of the best lag's correlation, for one that divides it to be the season itself
 
 

@@ -52,6 +52,7 @@ class Model:
     borrowed: Rows | None = None  # those of them that came after the change
     totals: sampling.Totals = sampling.NO_TOTALS  # of weights that are not frequencies
     memory: Memory = NO_MEMORY
+    alert: Run | None = None  # the run of unexpected rows to look out for, until the next step
 
     @classmethod
     def of(cls, options: Options) -> Model:
@@ -82,16 +83,6 @@ class Model:
     def independent(self) -> Markov:
         """Gₙ, for rows that do not depend on each other."""
         return Markov(prior=self.steps[-1].prior, resolution=self.steps[-1].resolution)
-
-    @cached_property
-    def alert(self) -> Run | None:
-        """The kind of run of unexpected rows to look out for, if any. A level follows its own."""
-        memory = self.memory
-        if memory.age < ALERT[0] or not self.j or isinstance(self.dependence, Level):
-            return None
-        if memory.untried:
-            return NEW_REGIME
-        return LOST if self.dependence and memory.age < ALERT[1] else None
 
     @property
     def origin(self) -> float:
@@ -198,6 +189,7 @@ class Model:
             warned=self.warned or record.misfit,
             since=since,
             memory=memory,
+            alert=_alert(memory, record.dependence),
         )
 
     def _step(
@@ -257,10 +249,10 @@ class Model:
     def unordered(self, options: Options) -> Model:
         """With no regard to the order of the rows from here on."""
         if self.dependence is None:
-            return replace(self, memory=NO_MEMORY)
+            return replace(self, memory=NO_MEMORY, alert=None)
         last = replace(self.steps[-1], dependence=None)
         steps, rule = (*self.steps[:-1], last), rule_of(options, last, self.reader)
-        return replace(self, rule=rule, steps=steps, memory=NO_MEMORY)
+        return replace(self, rule=rule, steps=steps, memory=NO_MEMORY, alert=None)
 
     def reopened(self, options: Options) -> Model:
         """A rule of format 1 has no opening, and gets the one that these rows give it."""
@@ -312,9 +304,16 @@ class Model:
                 for s in self.steps
             ),
             memory=NO_MEMORY,
+            alert=None,
             aside=aside and Shard(summary(aside.summary), aside.guide and prior(aside.guide)),
             borrowed=self.borrowed and rows(self.borrowed),
         )
+
+
+def _alert(memory: Memory, dependence: Dependence | None) -> Run | None:
+    if memory.age < ALERT[0] or isinstance(dependence, Level):  # a level follows any run
+        return None
+    return NEW_REGIME if memory.untried else LOST if dependence and memory.age < ALERT[1] else None
 
 
 def _widening(dependence: Dependence | None) -> float:

@@ -17,7 +17,7 @@ from ..dependence.residuals import Mixture
 from ..drift.bets import Design
 from ..drift.cusum import Cusum
 from ..drift.frames import LineFrame, SpaceFrame
-from ..drift.strain import Strain
+from ..drift.strain import Run, Strain
 from ..families.elliptical import EllipticalTranslation
 from ..fitting import Fits
 from ..inference import Opening
@@ -102,6 +102,7 @@ KINDS: frozendict[str, Any] = frozendict(
     regimes=Regimes,
     stage=Stage,
     strain=Strain,
+    run=Run,
     scale=Scale,
     seasonal=Seasonal,
     tally=Tally,

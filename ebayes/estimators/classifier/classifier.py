@@ -39,7 +39,8 @@ class MixtureClassifier(MixtureEstimator, base.Classifier):
     probable label. The other arguments are `Learner`'s.
 
     >>> model = MixtureClassifier()
-    >>> for value in np.random.default_rng(0).normal([0, 9] * 100):
+    >>> rng = np.random.default_rng(0)
+    >>> for value in rng.normal(rng.choice([0, 9], 200)):
     ...     model.learn_one({"x": value}, None)
     >>> model.learn_one({"x": 1.0}, "low"); model.learn_one({"x": 8.0}, "high")
     >>> model.predict_one({"x": -2.0}), model.predict_one({"x": 11.0})
