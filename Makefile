@@ -13,6 +13,9 @@ $(VENV)/.with-%: pyproject.toml
 demo: $(VENV)/.with-cli
 	$(BIN)/ebayes demo
 
+# glibc would otherwise hand each large array back to the system, and fault its pages in again.
+test: export MALLOC_TOP_PAD_ = 268435456
+test: export MALLOC_MMAP_THRESHOLD_ = 33554432
 test: $(VENV)/.with-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 

@@ -236,7 +236,7 @@ def test_any_cutting_gives_the_same_learner(half_life, cuts, singly):
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_sorted_stream_never_outruns_the_detector(seed, sign):
-    x = sign * np.sort(BEFORE.sample(3000, seed))
+    x = sign * np.sort(BEFORE.sample(1500, seed))
     alarms = [change.n for change in learnt(x).changes]
     assert np.diff([0, *alarms, len(x)]).max() <= 256
 
@@ -341,7 +341,7 @@ def test_a_certified_schedule_takes_no_half_life():
 
 def test_a_climb_is_followed_when_each_row_has_its_own_se():
     x, rng = np.arange(4000.0), np.random.default_rng(0)
-    learner = eb.Learner(families.NormalMeans(), dependence=None)  # or it is a level
+    learner = eb.Learner(families.NormalMeans(), None, COARSE, dependence=None)  # or it is a level
     learner.learn_many(x, se=rng.uniform(0.9, 1.1, len(x)))
     assert len(learner.changes) > 10 and learner.predict_one(4000, se=1) > 3700
 

@@ -7,8 +7,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from streams import COARSE, TWO, learnt, states, walk
 
 import ebayes as eb
@@ -51,9 +49,8 @@ NAMES = "regimes", "rounded", "counts", "plane", "level", "side", "rate", "level
 
 
 @pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=2, phases=[Phase.generate])
-@given(cuts=st.lists(st.integers(1, 699), min_size=3, max_size=3, unique=True))
-def test_any_cutting_and_a_save_at_any_row_give_the_same_actions(name, cuts):
+def test_any_cutting_and_a_save_at_any_row_give_the_same_actions(name):
+    cuts = np.random.default_rng(list(name.encode())).choice(np.arange(1, 700), 7, replace=False)
     chosen, x, known = stream(name)
     whole, cut, actions = eb.Learner(**chosen), eb.Learner(**chosen), []
     expected = whole.process_many(x, **known)
@@ -64,7 +61,9 @@ def test_any_cutting_and_a_save_at_any_row_give_the_same_actions(name, cuts):
             ]
         else:
             actions += list(cut.process_many(x[part], **{k: v[part] for k, v in known.items()}))
-        cut = eb.Learner.from_bytes(cut.to_bytes()) if i < 2 else pickle.loads(pickle.dumps(cut))
+        cut = (
+            eb.Learner.from_bytes(cut.to_bytes()) if i % 4 < 2 else pickle.loads(pickle.dumps(cut))
+        )
     assert whole.dependence is not None
     assert cut.steps == whole.steps and cut.changes == whole.changes
     np.testing.assert_allclose(actions, expected, rtol=1e-9, atol=1e-9)

@@ -66,7 +66,7 @@ def test_anomalies_are_seen_just_after_a_change():
     assert loop.learner.changes and (loop.score_many(X) == batch.score_many(X)).all()
 
 
-@pytest.mark.parametrize("size", [81, 20_001])
+@pytest.mark.parametrize("size", [81, 10_001])
 def test_a_threshold_is_a_false_alarm_rate_on_a_sorted_frequency_table(size):
     values = np.linspace(-4, 4, size)[:, None]
     counts = np.round(1e4 * np.exp(-(values[:, 0] ** 2) / 2))

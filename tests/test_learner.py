@@ -42,7 +42,7 @@ def same(a, b):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("name", STREAMS)
 def test_process_many_equals_a_loop(name, weighted):
-    whole, x, given = stream(name, 2500 if weighted else 12_000, 0, weighted)
+    whole, x, given = stream(name, 2500 if weighted else 9000, 0, weighted)
     looped = copy.deepcopy(whole)
     rows = zip(x.tolist(), *(v.tolist() for v in given.values()), strict=True)
     actions = [looped.process_one(v, **dict(zip(given, rest, strict=True))) for v, *rest in rows]

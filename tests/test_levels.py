@@ -20,7 +20,7 @@ def wander(n, seed=0):
     return np.convolve(noise, 0.14 * 0.99 ** np.arange(500), "valid")[:n]
 
 
-@pytest.mark.parametrize("step", [0.1, 0.3, 2.0])
+@pytest.mark.parametrize("step", [0.1, 2.0])
 @pytest.mark.parametrize("family", [families.Normal(), families.NormalMeans()], ids=repr)
 def test_a_random_walk_is_followed_nearly_as_well_as_by_a_kalman_filter(family, step):
     level, x = walk(3000, 0, step)

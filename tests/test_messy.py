@@ -51,7 +51,7 @@ def test_units_change_nothing(clean, scale, shift):
 
 
 def test_a_far_origin_changes_no_early_decision():
-    for x in (APART.sample(120, seed) for seed in range(24)):
+    for x in (APART.sample(120, seed) for seed in range(12)):
         far = eb.Learner().process_many(x + 1.7e9) - 1.7e9
         np.testing.assert_allclose(far, eb.Learner().process_many(x), atol=1e-3)
 

@@ -312,7 +312,7 @@ def test_one_row_paths_agree_with_many_from_the_bulk_to_the_far_tail(case):
     rows = np.minimum(rows.round(), 12) if case.name == "binomial" else rows.round()
     first = losses.Threshold(3, target=lambda atom: np.ravel(case.family.target(atom))[0])
     for loss in losses.SquaredError(), first, losses.ZeroOne():
-        rule = learnt(x, case.family, loss).rule
+        rule = learnt(x, case.family, loss, eb.Schedule(ratio=2)).rule
         ones = [rule.predict_one(row) for row in rows.tolist()]
         np.testing.assert_allclose(ones, rule.predict_many(rows), rtol=1e-9, atol=1e-12)
 

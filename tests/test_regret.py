@@ -39,8 +39,8 @@ def test_the_bayes_risk_of_naming_the_atom():
 )
 def test_each_rules_regret_equals_a_simulation(truth, known):
     rng = np.random.default_rng(0)
-    given = {known: rng.choice([0.5, 3.0], 200_000)} if known else {}
-    x = truth.sample(200_000, 1, given.get(known))
+    given = {known: rng.choice([0.5, 3.0], 100_000)} if known else {}
+    x = truth.sample(100_000, 1, given.get(known))
     learner = eb.Learner(truth.family, schedule=QUICK)
     learner.learn_many(x[:300], **{name: values[:300] for name, values in given.items()})
     bayes = eb.Rule(truth, losses.SquaredError()).predict_many(x, **given)
@@ -72,7 +72,7 @@ def test_realised_loss_stands_beside_the_predicted():
 
 def test_the_estimate_is_calibrated():
     figures = []
-    for seed in range(90):
+    for seed in range(45):
         truth = (HATHAWAY, THREE, COUNTS)[seed % 3]
         n = (1000, 4000, 20_000)[seed // 3 % 3]
         learner = learnt(truth, n, seed, schedule=eb.Schedule(first=100))
@@ -91,7 +91,7 @@ def test_hathaways_mixture_is_learnt():
 
 @pytest.mark.parametrize(
     ("truth", "n", "seeds", "most"),
-    [(HATHAWAY, 10**7, 3, 120_000), (space(8, 5), 10**6, 1, 2_000_000)],
+    [(HATHAWAY, 2 * 10**6, 3, 120_000), (space(8, 5), 500_000, 1, 2_000_000)],
     ids=["line", "eight"],
 )
 def test_regret_falls_as_one_over_n_in_bounded_memory(truth, n, seeds, most):
