@@ -27,9 +27,8 @@ class Shared(NamedTuple):
             state.model.absorbing(template.options, state.buffer) if state.buffer else state.model
         )
         state = state._replace(options=options, model=model.unordered(options), buffer=None)
-        state = (
-            state._replace(monitor=state.monitor.afresh(False)) if state.monitor.scored else state
-        )
+        if state.monitor.scored:
+            state = state._replace(monitor=state.monitor.afresh(False))
         learner = Learner.restored(state)
         presumed = bool(template.steps)
         return cls(learner, presumed, learn(learner.rule, None, 0, presumed))

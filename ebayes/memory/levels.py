@@ -46,9 +46,19 @@ class Levels:
 
     @classmethod
     def fitted(cls, window: Window, last: Levels | None, season: int | None) -> Levels:
-        data, turns = window.data, window.turns
-        if last and 0 <= window.age - last.age < NEW * min(len(turns), window.age + BEFORE_CHANGE):
+        rows = min(len(window.turns), window.age + BEFORE_CHANGE)
+        if last and 0 <= window.age - last.age < NEW * rows:
             return last
+        seasons = (
+            (season,) if season else last.seasons if last and window.data.stage.j % 2 else None
+        )
+        return cls._of(window, season, seasons, last.fits if last else None)
+
+    @classmethod
+    def _of(
+        cls, window: Window, season: int | None, seasons: tuple[int, ...] | None, fits: Fits | None
+    ) -> Levels:
+        data, turns = window.data, window.turns
         family, seen = data.family, ~turns.missing
         y, known = positions(family, turns), turns[seen].typical_known() or 1.0
         rounding = np.broadcast_to(data.empirical.resolution * (not family.discrete), y.shape[1:])
@@ -61,7 +71,6 @@ class Levels:
         w[:old] *= min(BEFORE_CHANGE / max(old, 1), 1)
         # A level's own changes limit what a precise row can tell of the forecaster.
         worth = w / (0.2 + 0.8 / precision)
-        seasons = (season,) if season else last.seasons if last and data.stage.j % 2 else None
         fit = regressed(y, precision, worth, _limits(family, y, known), seasons, least)
         level = Level(season or fit.season, family=family, forecaster=fit.forecaster, known=known)
         rows = replace(level.followed(turns), w=w, importance=None)
@@ -74,21 +83,19 @@ class Levels:
         if type(family) in LAWS:
             found = _with_conjugates(level, rows[~rows.missing], fit.price)
         else:
-            found = _with_mixture(
-                level, rows, fit.price, rounding, last.fits if last else None, data
-            )
+            found = _with_mixture(level, rows, fit.price, rounding, fits, data)
         return replace(found, seasons=fit.seasons, first=fit.first, age=window.age)
 
     def chosen(self, choice: Choice, data: StageData) -> Choice:
         return choice
 
     def drawn(self, window: Window) -> list[Dependence]:
-        turns, stale = window.turns, replace(self, age=window.age + 1)
+        turns = window.turns
         weights = random_weights(window.data.rng, DRAWS, len(turns)) * turns.w
         # Only the parameters move, since random weights would breed atoms and seasons.
-        data = replace(window.data, settled=True, stage=window.data.stage._replace(j=1))
+        data = replace(window.data, settled=True)
         windows = (replace(window, turns=replace(turns, w=w), data=data) for w in weights)
-        return [Levels.fitted(each, stale, None).dependence for each in windows]
+        return [self._of(each, None, self.seasons, self.fits).dependence for each in windows]
 
     def recorded(self, record: Step) -> Step:
         return replace(record, dependence=self.dependence, **self.test._asdict())

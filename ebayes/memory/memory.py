@@ -176,10 +176,8 @@ class Memory:
         # A new candidate has predicted nothing yet, so its penalised likelihood stands for that.
         first = level.first if isinstance(level := candidates[LEVEL].fit, Levels) else 0
         size = min(self.age, SEARCHED, len(window.turns) - first)
-        gains, price = (
-            contest.leads(candidates, independent, window.turns, size),
-            price_of(choice.best, size),
-        )
+        gains = contest.leads(candidates, independent, window.turns, size)
+        price = price_of(choice.best, size)
         leads = {k: gains[k] + price - c.fit.price for k, c in enumerate(candidates) if c.fit}
         recorded = [(candidates[kind].score, leads[kind]) for kind in leads if kind not in entering]
         score, lead = max([(0.0, 0.0), *recorded])  # it is placed beside the best with a record

@@ -19,7 +19,7 @@ from .window import Window, price_of
 SEARCHED = 2048  # turns
 # While the order stands, a search waits one step for each tripling of the turns past so many.
 ALWAYS, LONGEST_WAIT = 70, 12
-DRAWS, FINER = 32, 4
+DRAWS, FINER = 32, 4  # for the regret estimate; and those of them with an atom more
 DORMANT_ROWS = 10.0  # that a regime from before a change is taken to last
 
 

@@ -131,10 +131,8 @@ class Series:
         columns[:, -1] -= columns[:, 0]
         basis[:, 0] = basis[:, :levels].sum(axis=1)
         columns *= root.T[:, None]
-        counts, rivals = (
-            np.minimum(w, 1).sum(axis=0).tolist(),
-            len(table.seasonal.rates) + len(RATES),
-        )
+        counts = np.minimum(w, 1).sum(axis=0).tolist()
+        rivals = len(table.seasonal.rates) + len(RATES)
         found = [
             _averaged(g, basis, rivals, n)
             for g, n in zip(columns @ columns.mT, counts, strict=True)

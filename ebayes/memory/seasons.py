@@ -17,17 +17,26 @@ NEARER = 0.3  # in the log of their distance, for values further apart to be mor
 ENOUGH = 0.5  # of the best lag's correlation, for one that divides it to be the season itself
 
 
+def _unit(errors: Array) -> Array:
+    errors = errors - errors.mean(axis=0)
+    return errors / (np.linalg.norm(errors, axis=0) + TINY)
+
+
+def _periodogram(errors: Array, size: int) -> Array:
+    """Summed over the columns."""
+    spectrum = np.fft.rfft(errors, size, axis=0)
+    return np.vecdot(spectrum, spectrum).real
+
+
 def season_of(errors: Array, known: Sequence[int]) -> int | None:
     """The lag at which, and at whose multiples, the errors (m, d) are most alike."""
     m = len(errors)
     lags = np.arange(SHORTEST, min(m * 2 // 5, LONGEST_SEASON + 1))
     if not len(lags):
         return None
-    errors, size = errors - errors.mean(axis=0), 2 << m.bit_length()
-    errors /= np.linalg.norm(errors, axis=0) + TINY
-    spectrum = np.fft.rfft(errors, size, axis=0)
+    errors, size = _unit(errors), 2 << m.bit_length()
     variance = np.square(errors.T @ errors).sum() + TINY  # more, if the columns go together
-    alike = np.append(np.fft.irfft(np.vecdot(spectrum, spectrum).real, size)[:m], 0)
+    alike = np.append(np.fft.irfft(_periodogram(errors, size), size)[:m], 0)
     multiples = np.minimum(np.arange(1, MULTIPLES + 1)[:, None] * lags, m)
     scores = m * alike[multiples].sum(axis=0) / np.sqrt(variance * (m - multiples).sum(axis=0))
     for season in known:
@@ -43,11 +52,10 @@ def season_of(errors: Array, known: Sequence[int]) -> int | None:
 
 def wave_of(errors: Array) -> int | None:
     """The period of a peak in the periodogram. A good fit's errors hide a smooth wave."""
-    m, errors = len(errors), errors - errors.mean(axis=0)
+    m = len(errors)
     if m < 2 * AROUND:
         return None
-    spectrum = np.fft.rfft(errors / (np.linalg.norm(errors, axis=0) + TINY), FINER * m, axis=0)
-    power, size = np.vecdot(spectrum, spectrum).real, FINER * AROUND
+    power, size = _periodogram(_unit(errors), FINER * m), FINER * AROUND
     usual = np.median(power[: len(power) // size * size].reshape(-1, size)[:, ::FINER], axis=1)
     bins = np.arange(
         max(FINER * 5 // 2, FINER * m // LONGEST_SEASON + 1), FINER * m // SHORTEST + 1

@@ -13,10 +13,8 @@ SPANS = 1, 6, 48  # rows; each row is compared with the mean of so many before i
 SIGN, LATE_SIGN = 2.4, 3.3  # standard errors; a fit costs more in an older stream
 FARTHEST = 5.0  # about so many standard deviations
 MOST_NUMBERS = 2**14
-ALIKE, STEADY_ROWS = (
-    0.25,
-    48,
-)  # of their sum, which a quarter of such gaps differ by less than
+ALIKE = 0.25  # of their sum, which a quarter of such gaps differ by less than
+STEADY_ROWS = 48
 LEAST_MOVES = 16  # of a column that is sorted, beside others that are not
 
 
