@@ -2,9 +2,10 @@
 
 from . import dependence, drift, families, losses, methods
 from .chain import Chain
-from .decision import Rule
+from .decision import Posterior, Rule
 from .drift import Change
 from .learner import ChangeWarning, Learner, MisfitWarning
+from .limits import Budget, Discoveries
 from .model import Fit, fit
 from .prior import Prior
 from .regret import Regret
@@ -21,12 +22,15 @@ lazy from .estimators import (
 lazy from .keyed import Keyed
 
 __all__ = [
+    "Budget",
     "Chain",
     "Change",
     "ChangeWarning",
+    "Discoveries",
     "Fit",
     "Learner",
     "MisfitWarning",
+    "Posterior",
     "Prior",
     "Regret",
     "Rule",

@@ -21,7 +21,7 @@ def test_each_posterior_is_bayess_theorem(case):
     x, truth = case.sample(40), case.truth
     joint = np.array([log_density(law, x) for law in case.laws]) + np.log(case.weights)[:, None]
     bayes = eb.Rule(truth, losses.ZeroOne())
-    one = [bayes.posterior_one(row) for row in x.reshape(len(x), -1)]
+    one = [bayes.shares_one(row) for row in x.reshape(len(x), -1)]
     for found in bayes.predict_proba_many(x), one:
         np.testing.assert_allclose(found, special.softmax(joint, axis=0).T, atol=1e-7)
 
@@ -66,7 +66,7 @@ def test_every_path_follows_the_rows_prior(truth, adjusted, monkeypatch):
         np.testing.assert_allclose(
             [bayes.predict_one(row) for row in x.tolist()], actions, atol=1e-9
         )
-    posterior = bayes.posterior_one(np.atleast_1d(x[0]))
+    posterior = bayes.shares_one(np.atleast_1d(x[0]))
     np.testing.assert_allclose(posterior, claims(other, Rows.of(x[:1]))[:, 0], atol=1e-12)
 
 

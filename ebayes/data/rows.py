@@ -28,6 +28,9 @@ class Rows:
     known: Array | float = 1.0  # the se, exposure or trials
     importance: Array | None = None  # a weight that is no frequency; `w` then counts the row once
     ahead: Array | None = None  # what the rows before it say of each, under a dependence
+    features: Array | None = None  # (m, p): numbers, and the codes of levels
+    unit: Array | None = None  # (m, 2): a hash of its name
+    history: Array | None = None  # what its unit's earlier rows, and the latest of all, add up to
 
     @classmethod
     def of(cls, x: Array, known: Array | float = 1.0) -> Self:
@@ -102,6 +105,15 @@ class Rows:
         x = np.ascontiguousarray(np.where(unused, np.nan, self.x.T).T)
         return replace(self, x=x, w=np.where(unused, 0.0, self.w))
 
+    def as_given(self, rows: Rows) -> Self:
+        """These turns, with the values that `as_turns` took from those rows put back."""
+        if self.w.all():
+            return self
+        known = np.where(np.isnan(rows.columns).all(axis=1), self.known, rows.known)
+        return replace(
+            self, x=rows.x, w=rows.w, known=rows.known if self.history is None else known
+        )
+
     def table(self, *left_out: str) -> Array:
         """The fields that these rows have, side by side."""
         names = [name for name, values in self.fields.items() if values is not None]
@@ -132,6 +144,19 @@ class Rows:
         """With further columns, all missing."""
         more = ((0, 0), (0, dimension - self.x.shape[1]))
         return replace(self, x=np.pad(self.x, more, constant_values=np.nan))
+
+    def with_features(self, count: int) -> Self:
+        """With so many, of which the further ones are missing."""
+        if self.features is None or self.features.shape[1] == count:
+            return self
+        more = ((0, 0), (0, count - self.features.shape[1]))
+        return replace(self, features=np.pad(self.features, more, constant_values=np.nan))
+
+    def alone(self) -> Self:
+        """Without features, unit or history."""
+        if self.features is self.unit is self.history is None:
+            return self
+        return replace(self, features=None, unit=None, history=None)
 
     def typical_known(self) -> float:
         """The median of the positive se, exposures or trials."""

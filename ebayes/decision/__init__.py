@@ -1,4 +1,6 @@
 """Reading rows, the Bayes rule, and its paths for one row."""
 
-from .reader import BadRow, Reader
-from .rule import Belief, Rule
+from .faults import BadRow
+from .posterior import Posterior
+from .reader import Reader
+from .rule import Rule, Shares

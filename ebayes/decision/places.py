@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import MAX_MAGNITUDE, TINY, Array, Rows
 from ..families import Family
-from ..inference import Opening, scores
+from ..inference import Belief, Opening, scores
 from ..inference.likelihood import SHARP
 from ..losses import Loss, Policy
 from ..prior import Prior
@@ -34,14 +34,25 @@ class Places:
         policy = self.loss.bind(places)
         return policy if places is self.atoms else policy.through(mixing)
 
+    def believed(self, rows: Rows, posterior: Array, novel: Array | None) -> Belief:
+        """The atoms, each within its standard error; and last, the row's own estimate."""
+        family, (places, mixing) = self.atoms.family, self._copies
+        mean, sd = (v[:, None] for v in _moments(family, places.theta, mixing))
+        own_mean, own_sd = np.zeros((2, 1, len(rows), mean.shape[2]))
+        novel = np.zeros(len(rows)) if novel is None else novel
+        surprising = np.flatnonzero(novel)
+        for group in (surprising[i : i + 64] for i in range(0, len(surprising), 64)):
+            points = self._own(rows[group], posterior[:, group])
+            own_mean[0, group], own_sd[0, group] = _moments(family, *points)
+        shape = len(mean), *own_mean.shape[1:]
+        mean, sd = (
+            np.vstack([np.broadcast_to(a, shape), b]) for a, b in [(mean, own_mean), (sd, own_sd)]
+        )
+        return Belief(np.vstack([posterior * (1 - novel), novel]), mean, sd, sd)
+
     def beyond(self, rows: Rows, posterior: Array, novel: Array) -> tuple[Policy, Array]:
         """For rows whose θ may be new: a policy and a posterior over their own points too."""
-        family, near = self.atoms.family, self.atoms.theta[posterior.argmax(axis=0)]
-        known: Any = rows.known  # one for each of these atoms
-        centre = family.centre(near, known)
-        most = LARGEST * (np.clip(np.min(rows.known), TINY, 1) if family.discrete else 1)
-        rows = replace(rows, x=np.where(np.isnan(rows.x), centre, rows.x.clip(-most, most)))
-        theta, weights = own(family, rows, self._noise(rows, near, centre), self.points)
+        family, (theta, weights) = self.atoms.family, self._own(rows, posterior)
         weights, old = weights * novel, posterior * (1 - novel)
         if (old := old * (old > NEGLIGIBLE)).any():
             places, mixing = self._copies
@@ -69,6 +80,14 @@ class Places:
             exact |= np.less(self.atoms.ids, 0) & (not self.atoms.free_noise)
             counts = np.where((counts > self.loss.sure) | exact, np.inf, counts)
         return copies(self.atoms, counts, self._known, self.points)
+
+    def _own(self, rows: Rows, posterior: Array) -> tuple[Array, Array]:
+        family, near = self.atoms.family, self.atoms.theta[posterior.argmax(axis=0)]
+        known: Any = rows.known  # one for each of these atoms
+        centre = family.centre(near, known)
+        most = LARGEST * (np.clip(np.min(rows.known), TINY, 1) if family.discrete else 1)
+        rows = replace(rows, x=np.where(np.isnan(rows.x), centre, rows.x.clip(-most, most)))
+        return own(family, rows, self._noise(rows, near, centre), self.points)
 
     def _noise(self, rows: Rows, near: Array, centre: Array) -> Array | None:
         """The spread of each row's own atom, if its nearest atom or the first rows show one."""
@@ -118,3 +137,30 @@ def own(family: Family, rows: Rows, spread: Array | None, points: int) -> tuple[
             -1, theta.shape[1]
         )
     return theta, (weights[:, None, None] * np.eye(len(x))).reshape(-1, len(x))
+
+
+def nearest(belief: Belief, prior: Prior, known: float) -> Array:
+    """(k, m): the chance that each row's θ is more like that atom than any other."""
+    family, found = prior.family, np.zeros((len(prior), belief.shares.shape[1]))
+    size = MOST_NUMBERS // (64 * len(prior)) + 1
+    for start in range(0, found.shape[1], size):
+        part = Belief(*(v[:, start : start + size] for v in belief))
+        values, noises, chances = part.spread_out(family, 9)
+        theta = family.alone(Rows.of(values.ravel()), noises.ravel())
+        alike = family.affinity(theta, prior.theta, known)
+        gaps = np.abs(values.reshape(-1, 1) - family.targets(prior.theta))
+        best = np.where(alike.max(axis=1) > 1e-9, alike.argmax(axis=1), gaps.argmin(axis=1))
+        np.add.at(
+            found, (best.reshape(chances.shape), start + np.arange(chances.shape[1])), chances
+        )
+    return found
+
+
+def _moments(family: Family, theta: Array, mixing: Array) -> tuple[Array, Array]:
+    """(mixtures, d) twice: the mean and sd of the target, in each column of `mixing`."""
+    values = family.targets(theta).reshape(len(theta), -1)
+    mean = mixing.T @ values
+    point, whose = np.nonzero(mixing)
+    squares = np.zeros(mean.shape)
+    np.add.at(squares, whose, mixing[point, whose, None] * np.square(values[point] - mean[whose]))
+    return mean, np.sqrt(squares)

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..data import MAX_DIMENSION, MAX_MAGNITUDE, TINY, Array, Rows
 from ..families import Extensible, Family, MultivariateNormal, Normal, Restricted, faults
+from .faults import BadRow
+from .features import Features, encoded, hashed, of_one_row
 
 Quick = Callable[[Any, Any, Any, Any], tuple[Any, float] | None]
 NUMBERS = (float, int, np.floating, np.integer)
@@ -24,15 +26,32 @@ class Reader:
     dimension: int | None = None
     columns: tuple[Hashable, ...] | None = None
     frequencies: bool = True  # is a weight a number of equal rows?
+    features: Features = ()
 
-    def one(self, x: Any, w: Any = None, learn: bool = False, **given: Any) -> tuple[Reader, Rows]:
+    def one(
+        self,
+        x: Any,
+        w: Any = None,
+        learn: bool = False,
+        features: Any = None,
+        unit: Any = None,
+        **given: Any,
+    ) -> tuple[Reader, Rows]:
         for name, value in {"w": w, **given}.items():
             if np.ndim(value):
                 raise ValueError(f"{name} must be one number for one row")
-        return self.many([x], w, learn, single=True, **given)
+        units = None if unit is None else [unit]
+        return self.many([x], w, learn, True, of_one_row(features), units, **given)
 
     def many(
-        self, X: Any, w: Any = None, learn: bool = False, single: bool = False, **given: Any
+        self,
+        X: Any,
+        w: Any = None,
+        learn: bool = False,
+        single: bool = False,
+        features: Any = None,
+        unit: Any = None,
+        **given: Any,
     ) -> tuple[Reader, Rows]:
         """The rows, with NaN for what is missing, and this reader once it has seen them."""
         try:
@@ -43,6 +62,11 @@ class Reader:
                 x, known = np.where(empty, np.nan, x.T).T, np.where(empty, np.nan, rows.known)
                 rows = replace(rows, x=np.ascontiguousarray(x), known=known)
             _check(family, rows, learn)
+            if features is not None or self.features:
+                known, table = encoded(self.features, features, len(x), learn)
+                reader, rows = replace(reader, features=known), replace(rows, features=table)
+            if unit is not None:
+                rows = replace(rows, unit=hashed(unit, len(x)))
         except BadRow as bad:
             raise (ValueError(f"the row: {bad.cause}") if single else bad) from None
         return reader, self.weighed(rows)
@@ -173,15 +197,6 @@ class Reader:
         x = np.column_stack([x, np.full(len(x), np.nan)])
         x = x[:, [names.index(name) if name in names else -1 for name in columns]]
         return replace(self, dimension=self.dimension and len(columns), columns=columns), x
-
-
-class BadRow(ValueError):
-    def __init__(self, index: Any, cause: str) -> None:
-        super().__init__(index, cause)
-        self.index, self.cause = int(index), cause
-
-    def __str__(self) -> str:
-        return f"row {self.index}: {self.cause}"
 
 
 def _floats(values: Any, copy: bool = True) -> Array:

@@ -16,9 +16,9 @@ from scipy import special
 from ..data import TINY, Array, Rows
 from ..families import Binomial, Family, NegativeBinomial, NormalMeans, Poisson
 from ..families.base import ARRAYS
-from ..inference import Posterior
+from ..inference import Belief, Posterior
 from .base import Compiled, scores_between
-from .residuals import VALUES, Belief, One
+from .residuals import VALUES, One
 
 
 class Law(ABC):

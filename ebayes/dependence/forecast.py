@@ -71,6 +71,19 @@ class Forecaster:
         return (self.on_lags[0] + self.rates @ self.on_means + shifted).clip(0, 1)
 
     @property
+    def parameters(self) -> int:
+        """The coefficients that are in use, of the forecast and of its scale."""
+        scale = self.scale
+        each = (
+            self.on_lags,
+            self.on_means,
+            self.seasonal.on_shifts,
+            scale.on_errors,
+            scale.on_height,
+        )
+        return sum(int(np.count_nonzero(some)) for some in each)
+
+    @property
     def reach(self) -> int:
         return max(self.lags + self.seasonal.lags)
 

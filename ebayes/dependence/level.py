@@ -1,14 +1,12 @@
 """A moving level: a row is its forecast and a residual, and θ is the level itself."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data import TINY, Array, Rows
+from ..data import Array, Rows
 from ..families import (
-    Binomial,
     Cauchy,
     Exponential,
     Family,
@@ -18,16 +16,14 @@ from ..families import (
     Translation,
 )
 from ..families.elliptical import EllipticalTranslation
-from ..inference import scores as even_scores
-from ..losses import Loss, NextObservation, Policy, SquaredError
-from ..losses.each import Each, Points
+from ..inference.belief import next_points
+from ..losses import Loss, NextObservation, Policy
 from .base import UNLEARNT, Dependence
 from .conjugate import LAWS
 from .forecast import Forecaster, Trail, Walker
-from .residuals import Belief, Residuals
+from .residuals import Residuals
 
 LONGEST_SEASON = 3000  # rows
-LEAST_POINTS = 9  # for each part of a belief
 MOST_PRECISE = 1e6  # times the usual row, in a running mean
 # The family of the residuals, for those whose noise is fitted or has no conjugate prior.
 FITTED_AS: dict[type[Family], Family | None] = {
@@ -115,43 +111,8 @@ class Level(Dependence):
         """For these rows alone, each against its own belief."""
         if isinstance(loss, NextObservation):
             values, chances = self.residuals.next(rows, loss.next_known(self.family))
-            values = self._shaped(values.clip(*self.family.support))
-            smooth = not self.family.discrete
-            return loss.loss.each(
-                Points(values, chances, smooth, lambda x, _: _listed(x), np.asarray)
-            )
-        belief = self.residuals.believed(rows)
-        if type(loss) is SquaredError and loss.target is None:
-            mean = np.einsum("jm,jmd->md", belief.shares, belief.mean)
-            squares = (np.square(belief.mean - mean) + np.square(belief.sd)).sum(axis=2)
-            return Each.of_means(self._shaped(mean), np.vecdot(belief.shares, squares, axis=0))
-        return loss.each(self._points(belief, max(loss.points, LEAST_POINTS)))
-
-    def _points(self, belief: Belief, count: int) -> Points:
-        used = belief.shares.any(axis=1)
-        shares, mean, sd, noise = (part[used] for part in belief)
-        z, weights = even_scores(count, mean.shape[2])
-        z, size = z[:, None, None], (-1, *mean.shape[1:])
-        if self.family.located:
-            levels = mean + sd * z
-        else:  # lognormal, on the nearer side for a probability
-            upper = isinstance(self.family, Binomial) & (mean > 0.5)
-            near = np.where(upper, 1 - mean, mean) + TINY
-            factors = np.exp(z * np.sqrt(np.log1p(np.square(np.minimum(sd / near, 1e3)))))
-            levels = near * factors / np.tensordot(weights, factors, 1)
-            if isinstance(self.family, Binomial):
-                levels = np.abs(upper - np.minimum(levels, 1.0))
-        noises = np.broadcast_to(noise, levels.shape).reshape(size)
-
-        def thetas(values: Array, index: tuple[Array, int]) -> Sequence[Any]:
-            theta = self.family.alone(Rows.of(values), self._shaped(noises[index]))
-            return list(map(self.family.atom, theta))
-
-        chances = (weights[:, None, None] * shares).reshape(-1, shares.shape[1])
-        return Points(self._shaped(levels.reshape(size)), chances, True, thetas, self.family.target)
-
-    def _shaped(self, values: Array) -> Array:
-        return values if self.family.multivariate else values[..., 0]
+            return loss.loss.each(next_points(values, chances, self.family))
+        return self.residuals.believed(rows).policy(loss, self.family)
 
 
 def positions(family: Family, rows: Rows) -> Array:
@@ -167,7 +128,3 @@ def precisions(family: Family, known: Any, usual: float) -> Any:
         return 1.0
     ratio = np.nan_to_num(known / usual, nan=1.0).clip(1 / MOST_PRECISE, MOST_PRECISE)
     return (ratio if family.discrete else ratio**-2.0).clip(1 / MOST_PRECISE, MOST_PRECISE)
-
-
-def _listed(values: Array) -> Sequence[Any]:
-    return list(values) if values.ndim == 2 else values.tolist()

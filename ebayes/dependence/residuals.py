@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..inference import Opening, Posterior, RowPrior, log_density, log_interval
+from ..inference import Belief, Opening, Posterior, RowPrior, log_density, log_interval
 from ..prior import Prior
 from .base import Compiled, dither, normal_scores
 from .forecast import weighted_gain
@@ -21,15 +21,6 @@ VALLEY = 0.3  # in log density, below the lower of two peaks
 VALUES = 256  # of the next observation, shared among the parts of a belief
 # On floats: from a row, its known and its ahead, each part's odds, mean and sd. None if in doubt.
 type One = Callable[[Any, float, Any], list[tuple[float, Any, Any]] | None]
-
-
-class Belief(NamedTuple):
-    """About the levels of m rows, as a mixture of J parts."""
-
-    shares: Array  # (J, m)
-    mean: Array  # (J, m, d)
-    sd: Array
-    noise: Array  # the spread of a row about its level
 
 
 class Residuals(Protocol):

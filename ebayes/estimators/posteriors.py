@@ -23,7 +23,7 @@ class Posteriors(MixtureEstimator):
         return (0,) if self.learner.prior is None else self.learner.prior.ids
 
     def _posterior(self, x: Row) -> list[float]:
-        return self.learner.rule.posterior_one(np.atleast_1d(self._values(x))).tolist()
+        return self.learner.rule.shares_one(np.atleast_1d(self._values(x))).tolist()
 
 
 class MixtureClusterer(Posteriors, base.Clusterer):
@@ -59,11 +59,11 @@ class MixtureClusterer(Posteriors, base.Clusterer):
         return dict(zip(self.ids, self._posterior(x), strict=True))
 
     def predict_many(self, X: Any) -> Any:
-        posterior = self.learner.rule.posterior(self._rows(X))
+        posterior = self.learner.rule.shares(self._rows(X))
         return frames.series(np.array(self.ids)[posterior.argmax(axis=0)], X)
 
     def predict_proba_many(self, X: Any) -> Any:
-        return frames.table(self.learner.rule.posterior(self._rows(X)).T, self.ids, X)
+        return frames.table(self.learner.rule.shares(self._rows(X)).T, self.ids, X)
 
 
 class MixtureTransformer(Posteriors, base.Transformer):
@@ -82,7 +82,7 @@ class MixtureTransformer(Posteriors, base.Transformer):
         return dict(zip(self._features(), self._posterior(x), strict=True))
 
     def transform_many(self, X: Any) -> Any:
-        return frames.table(self.learner.rule.posterior(self._rows(X)).T, self._features(), X)
+        return frames.table(self.learner.rule.shares(self._rows(X)).T, self._features(), X)
 
     def _features(self) -> list[str]:
         return [f"atom_{atom}" for atom in self.ids]

@@ -1,5 +1,6 @@
 """The one way from rows to beliefs: a likelihood matrix, the row's prior, and a `Posterior`."""
 
+from .belief import Belief
 from .likelihood import log_interval, log_likelihoods, scaled
 from .matching import blended, clusters, match, named, overlap
 from .opening import Opening, opening_of

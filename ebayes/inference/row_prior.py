@@ -55,6 +55,30 @@ class RowPrior:
             )
         return posterior
 
+    def log_density(self, rows: Rows) -> Array:
+        """Of rows that are not missing, with the room that the opening leaves."""
+        weights, opening = self.weights(rows), self.opening
+        log = self.log_likelihoods(rows, whole=True)
+        if opening is None or self.prior.redundant is not None:
+            return Posterior(log, weights).log_marginal
+        tails, weights = self.tails, weights * np.ones(len(rows))
+        novel, shown = tails.log_novel(rows)
+        if opening.between:
+            wide, share = tails.log_between(rows)
+            share = opening.between * share
+            log, weights = (
+                np.vstack([log, wide]),
+                np.vstack([weights * (1 - share), weights * share]),
+            )
+        elif self.prior.free_noise and not self.prior.family.discrete:
+            # These weights are for telling a surprise's cause, and may add up to more than 1.
+            wild = np.array(opening.wild) / max(sum(opening.wild), 1)
+            settled = weights[tails.settled] / weights[tails.settled].sum(axis=0)
+            log = np.vstack([log, *tails.log_wild(rows)])
+            weights = np.vstack([weights * (1 - wild.sum()), *(w * settled for w in wild)])
+        old = Posterior(log, weights).log_marginal + np.log1p(-opening.novel * shown)
+        return np.logaddexp(old, novel + math.log(opening.novel))
+
     @cached_property
     def tails(self) -> Tails:
         assert self.opening is not None

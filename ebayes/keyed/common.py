@@ -176,7 +176,7 @@ def _quantiles(prior: Prior) -> Array:
 
 def _public(rule: Rule, rows: Rows, group: Array, presumed: bool) -> Rule:
     """Without the atoms that only a few odd keys have, or may have for all that their rows show."""
-    prior, posterior = rule.prior, rule.posterior(rows)
+    prior, posterior = rule.prior, rule.shares(rows)
     assert prior is not None
     doubt = (-1 if presumed else 1) / np.sqrt(posterior.sum(axis=1) + TINY)
     private = correlations(posterior.T, group) + doubt > PRIVATE

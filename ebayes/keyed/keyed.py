@@ -18,6 +18,7 @@ from .shared import Shared
 from .store import NEW, Answers, Store
 
 ONE = np.zeros(1, int)
+APART = "Keyed takes neither: use one Learner, and give the key as a feature or as the unit"
 
 
 class Keyed(Saveable):
@@ -39,7 +40,11 @@ class Keyed(Saveable):
         learner = Learner() if learner is None else learner
         if not isinstance(learner, Learner):
             raise TypeError(f"Keyed takes a Learner, not a {type(learner).__name__}")
-        self._store = Store(learner.options, learner.rule.reader, Shared.of(learner))
+        if learner.reader.features or learner.units:
+            raise ValueError(f"this learner has had features or units. {APART}")
+        # A young key has a belief over common atoms, which no regression could move.
+        options = learner.options.model_copy(update={"known_as_feature": False})
+        self._store = Store(options, learner.rule.reader, Shared.of(learner))
 
     # What has been learnt
 
@@ -102,13 +107,13 @@ class Keyed(Saveable):
         """The Bayes action against the key's Gₙ. The key may be new."""
         store, key = self._store, plain(key)
         if key in store.learners:
-            return store.learners[key].predict_one(x, **known)
-        reader, rows = store.reader.one(x, **known)
+            return store.learners[key].predict_one(x, **_alone(known))
+        reader, rows = store.reader.one(x, **_alone(known))
         return self._answer(x, reader, self._predict([key], ONE, reader, rows, False)[0])
 
     def predict_many(self, keys: Any, X: Any, *, expected: bool = False, **known: Any) -> Any:
         """The actions; with `expected`, also each one's posterior expected loss."""
-        reader, rows = self._store.reader.many(X, **known)
+        reader, rows = self._store.reader.many(X, **_alone(known))
         found = self._predict(*numbered(keys, len(rows)), reader, rows, expected)
         return found if expected else found[0]
 
@@ -128,14 +133,14 @@ class Keyed(Saveable):
 
         With `expected`, it returns the actions and each one's posterior expected loss.
         """
-        reader, rows = self._store.reader.many(X, w, learn=True, **known)
+        reader, rows = self._store.reader.many(X, w, learn=True, **_alone(known))
         answers = self._take(*numbered(keys, len(rows)), reader, rows, Answers(True, expected))
         if not len(rows):
             answers.by_rule(np.empty(0, int), self._store.alone, rows)
         return answers.in_order() if expected else answers.in_order()[0]
 
     def learn_many(self, keys: Any, X: Any, *, w: Any = None, **known: Any) -> None:
-        reader, rows = self._store.reader.many(X, w, learn=True, **known)
+        reader, rows = self._store.reader.many(X, w, learn=True, **_alone(known))
         self._take(*numbered(keys, len(rows)), reader, rows, Answers(False, False))
 
     # Saving
@@ -156,11 +161,11 @@ class Keyed(Saveable):
         ):
             learner = store.learners[key]
             n, skipped = learner.n, learner.skipped
-            action = (learner.process_one if act else learner.learn_one)(x, w=w, **known)
+            action = (learner.process_one if act else learner.learn_one)(x, w=w, **_alone(known))
             store.n += learner.n - n
             store.skipped += learner.skipped - skipped
             return action
-        reader, rows = store.reader.one(x, w, learn=True, **known)
+        reader, rows = store.reader.one(x, w, learn=True, **_alone(known))
         answers = self._take([key], ONE, reader, rows, Answers(act, False))
         return self._answer(x, reader, answers.parts[0][1]) if act else None
 
@@ -190,3 +195,9 @@ class Keyed(Saveable):
     def _answer(self, x: Any, reader: Reader, actions: Any) -> Any:
         action = actions.tolist()[0]
         return self._store.alone.seen_by(reader).answer(x, action) if actions.ndim > 1 else action
+
+
+def _alone(known: dict[str, Any]) -> dict[str, Any]:
+    if known and (known.get("features") is not None or known.get("unit") is not None):
+        raise ValueError(f"the rows have features or a unit. {APART}")
+    return known

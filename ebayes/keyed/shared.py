@@ -21,7 +21,9 @@ class Shared(NamedTuple):
     @classmethod
     def of(cls, template: Learner) -> Shared:
         # Keys come and go, which is no change in what they have in common.
-        options = template.options.model_copy(update={"detector": None, "dependence": None})
+        options = template.options.model_copy(
+            update={"detector": None, "dependence": None, "known_as_feature": False}
+        )
         state = template.__getstate__()
         model = (
             state.model.absorbing(template.options, state.buffer) if state.buffer else state.model

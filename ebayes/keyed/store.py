@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data import Array, Rows
-from ..decision import Belief, Reader, Rule
+from ..decision import Reader, Rule, Shares
 from ..learner import Learner
 from ..methods import Hathaway
 from ..model import Options, first_rule
@@ -31,7 +31,7 @@ class Answers:
         self.act, self.expected = act, expected
         self.parts: list[tuple[Array, ...]] = []  # (index, actions, expected losses)
 
-    def by_rule(self, index: Array, rule: Rule, rows: Rows, belief: Belief | None = None) -> None:
+    def by_rule(self, index: Array, rule: Rule, rows: Rows, belief: Shares | None = None) -> None:
         self.parts.append((index, *rule.assess(rows, self.expected, belief)))
 
     def in_order(self) -> tuple[Array, Array]:

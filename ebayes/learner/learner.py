@@ -1,16 +1,20 @@
 """The learner, as users see it."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, Self
 
 from .. import drift
 from ..data import Array, Rows, html_table
-from ..decision import Reader
+from ..decision import Posterior, Reader
+from ..decision.features import recoded
 from ..dependence import Dependence, Level, Markov
 from ..families import Family
 from ..losses import Loss
 from ..model import Model, Options, Truth, check_alike, merged, plain, regret_of
 from ..prior import Prior
+from ..regression import MOST_UNITS, effects
 from ..regret import Ledger, Regret
 from ..schedule import Schedule
 from ..state import Format, Saveable, State, described_state, restored_state
@@ -30,6 +34,10 @@ class Learner(Stream, Saveable):
 
     A row's weight `w` is a number of equal rows. For survey or importance weights, whose scale
     means nothing, give `frequencies=False`.
+
+    Rows may bring `features=` and a `unit=`, and each then has a prior of its own. Its se, exposure
+    or trials is a feature too where that pays, unless `known_as_feature` is False. At most
+    `max_units` units are kept, and none that has not been seen for `max_unit_age` rows.
 
     A call that fails leaves the learner as it was. Other threads may predict while one learns.
 
@@ -55,6 +63,9 @@ class Learner(Stream, Saveable):
         half_life: float | None = None,
         frequencies: bool = True,
         dependence: Literal["auto"] | Markov | Level | None = "auto",
+        known_as_feature: bool = True,
+        max_units: int = MOST_UNITS,
+        max_unit_age: int | None = None,
     ) -> None:
         given = {"family": family, "loss": loss, "schedule": schedule, "method": method}
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
@@ -66,6 +77,9 @@ class Learner(Stream, Saveable):
             half_life=half_life,
             frequencies=frequencies,
             dependence=dependence,
+            known_as_feature=known_as_feature,
+            max_units=max_units,
+            max_unit_age=max_unit_age,
         )
         self.__setstate__(State(options, Model.of(options)))
 
@@ -142,6 +156,15 @@ class Learner(Stream, Saveable):
         """The latest rows in their order, with NaN for gaps, unless order is to mean nothing."""
         return self._absorbed().memory.turns
 
+    @property
+    def units(self) -> int:
+        """How many are remembered."""
+        return 0 if self._histories is None else len(self._histories.units)
+
+    def effects(self) -> list[dict[str, Any]]:
+        """What was learnt of each feature: one record for each level, or for a few values."""
+        return effects(self._answering.rule.regression, self.reader.features)
+
     def __repr__(self) -> str:
         family = type(self.family).__name__ if self.family else "no family yet"
         head = f"Learner({family}, {type(self.loss).__name__}): {self.n:,} rows"
@@ -165,13 +188,22 @@ class Learner(Stream, Saveable):
     # Acting
 
     def predict_one(
-        self, x: Any, *, se: Any = None, exposure: Any = None, trials: Any = None
+        self,
+        x: Any,
+        *,
+        se: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        features: Any = None,
+        unit: Any = None,
     ) -> Any:
         """The Bayes action, were x the next row. For None, the action before that row is seen."""
         rule = self._model.rule  # a call is slow
-        if self._table is not None or rule.dependence is not None:
+        if self._table is not None or rule.dependence is not None or self._histories:
             rule = self.rule
-        return rule.predict_one(x, se=se, exposure=exposure, trials=trials)
+        return rule.predict_one(
+            x, se=se, exposure=exposure, trials=trials, features=features, unit=unit
+        )
 
     def predict_many(self, X: Any, **known: Any) -> Array:
         return self.rule.predict_many(X, **known)
@@ -179,6 +211,18 @@ class Learner(Stream, Saveable):
     def predict_proba_one(self, x: Any, **known: Any) -> dict[int, float]:
         """The posterior, as {atom id: probability}."""
         return self.rule.predict_proba_one(x, **known)
+
+    def posterior(self, X: Any, **known: Any) -> Posterior:
+        """What is believed of each row's θ, were it the next row."""
+        return self.rule.posterior(X, **known).among(self._points())
+
+    def posterior_one(self, x: Any, **known: Any) -> Posterior:
+        return self.rule.posterior_one(x, **known).among(self._points())
+
+    def _points(self) -> Callable[[], Summary | None]:
+        """The summary as it is now, though it is worked out only if it is asked for."""
+        model, held, options = self._model, self._buffer.rows(), self.options
+        return lambda: (model.absorbing(options, held) if held else model).current
 
     # Learning; `process_one` and `learn_one` are the stream's own
 
@@ -212,7 +256,16 @@ class Learner(Stream, Saveable):
         n, skipped = sum(each._n for each in every), sum(each._skipped for each in every)
         ledger = Ledger(*map(sum, zip(*(each._ledger for each in every), strict=True)))
         model = merged(self.options, [each._absorbed() for each in every], n)
-        return self.restored(State(self.options, model, None, n, skipped, ledger))
+        d, features = model.reader.dimension or 1, model.reader.features
+        each = [
+            own.recoded(partial(recoded, old=one.reader.features, new=features), d)
+            for one in every
+            if (own := one._histories)
+        ]
+        histories = self.options.histories().joined(each, d) if each else None
+        return self.restored(
+            State(self.options, model, None, n, skipped, ledger, histories=histories)
+        )
 
     def pooled(self) -> Learner:
         """A new learner over all the rows, those from before each change too."""

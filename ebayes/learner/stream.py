@@ -3,7 +3,7 @@
 import os
 import warnings
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,6 +20,7 @@ from ..dependence import Follower
 from ..drift.tables import heavy
 from ..memory import Memory
 from ..model import Model, Options, alarmed, strained
+from ..regression import Histories
 from ..regret import Ledger
 from ..state import State
 from ..summary import BATCH
@@ -28,6 +29,7 @@ from .table import Asked, Table, refitted
 from .watching import Look, look, watched
 
 STRETCH = 16_000  # rows that a filter takes at a time, to stay in the cache
+type Ask = Callable[[Rule, Rows], tuple[Array, ...]]  # each array has an entry for each row
 ONE = 1.0  # the default weight, which is told by identity since that is quickest
 FIRST_GUIDE, GUIDE_RATIO = 2048, 4  # when rows that are only summarised get a fit
 # A warning names the user's own line, however many of the package's calls lie between.
@@ -59,6 +61,7 @@ class Stream:
     _due: int  # how many of them call for a look, or fill the buffer
     _safe: float  # below this count, a plain row makes nothing due
     _live: tuple[Rule, Follower] | None  # under a dependence; in one piece, for other threads
+    _histories: Histories | None  # once rows have brought features or units
     _ledger: Ledger
     _table: Table | None  # while the latest rows may be a frequency table
     _short_path_rule: Rule | None  # the rule that the short path of `process_one` was set up for
@@ -66,11 +69,13 @@ class Stream:
     def __getstate__(self) -> State:
         held, monitor = self._buffer.rows(), self._looked()[0]
         counts, state = (self._n, self._skipped), self._live and self._live[1].state()
-        return State(self.options, self._model, held, *counts, self._ledger, monitor, state)
+        return State(
+            self.options, self._model, held, *counts, self._ledger, monitor, state, self._histories
+        )
 
     def __setstate__(self, saved: State) -> None:
         self.options, self._model, held, self._n, self._skipped, self._ledger = saved[:6]
-        self._monitor, self._short_path_rule = saved.monitor, None
+        self._monitor, self._short_path_rule, self._histories = saved.monitor, None, saved.histories
         self._start(self._model, held)
         self._table = None
         self._note_table()
@@ -86,10 +91,16 @@ class Stream:
         se: Any = None,
         exposure: Any = None,
         trials: Any = None,
+        features: Any = None,
+        unit: Any = None,
     ) -> Any:
         """Act with the rule in force, then learn from the row. All but x are keywords."""
         if _ is not None:  # it stands in for `*`, which would slow every call
             raise TypeError("process_one takes one row; give w=, se=, exposure= or trials= by name")
+        if features is not None or unit is not None:
+            return self._general(
+                x, w, True, se=se, exposure=exposure, trials=trials, features=features, unit=unit
+            )
         # Chained comparisons would be slower.
         if self._n < self._safe and w is ONE and se is None and exposure is None and trials is None:
             if type(x) is float and self._low < x and x < self._high:
@@ -107,9 +118,22 @@ class Stream:
         return self._one(x, w, se, exposure, trials, act=True)
 
     def learn_one(
-        self, x: Any, *, w: Any = 1.0, se: Any = None, exposure: Any = None, trials: Any = None
+        self,
+        x: Any,
+        *,
+        w: Any = 1.0,
+        se: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        features: Any = None,
+        unit: Any = None,
     ) -> None:
-        self._one(x, w, se, exposure, trials, act=False)
+        if features is None and unit is None:
+            self._one(x, w, se, exposure, trials, act=False)
+        else:
+            self._general(
+                x, w, False, se=se, exposure=exposure, trials=trials, features=features, unit=unit
+            )
 
     def _one(self, x: Any, w: Any, se: Any, exposure: Any, trials: Any, act: bool) -> Any:
         rule, buffer = self._model.rule, self._buffer
@@ -118,7 +142,7 @@ class Stream:
             and 0 < w <= 1e15
             and (n := self._n + (count := float(w) if rule.reader.frequencies else 1.0))
             <= self._model.threshold
-            and self._table is None
+            and self._table is self._histories is None
             and (count == 1 or (self._watched and not heavy(count, self._n)))
             and (row := rule.quick(x, se, exposure, trials)) is not None
         ):
@@ -139,7 +163,10 @@ class Stream:
                 elif plain:
                     self._open_short_path()
                 return action
-        reader, rows = rule.reader.one(x, w, learn=True, se=se, exposure=exposure, trials=trials)
+        return self._general(x, w, act, se=se, exposure=exposure, trials=trials)
+
+    def _general(self, x: Any, w: Any, act: bool, **given: Any) -> Any:
+        reader, rows = self._model.reader.one(x, w, learn=True, **given)
         actions = self.take(reader, rows, act)[0]
         return self._model.rule.answer(x, actions.tolist()[0]) if act else None
 
@@ -184,7 +211,16 @@ class Stream:
 
         Gives their actions and those actions' expected losses, or empty arrays if not asked.
         """
-        absent, turns = rows.missing, rows.as_turns()
+        ask = (lambda rule, part: rule.assess(part, expected)) if act else None
+        actions, losses = self.asking(reader, rows, ask, ordered) or (np.empty(0),) * 2
+        return actions, losses
+
+    def asking(
+        self, reader: Reader, rows: Rows, ask: Ask | None, ordered: bool = True
+    ) -> tuple[Array, ...]:
+        """The same, with any question put to the rule that is in force for each row."""
+        absent, turns, act = rows.missing, rows.as_turns(), ask is not None
+        begins = 0 if self._histories else _first_with_more(rows)
         counts = np.cumsum(np.concatenate([[self._n], turns.w]))
         decisions, start = [], 0
         with self._all_or_nothing():
@@ -203,44 +239,58 @@ class Stream:
             while start < len(rows):
                 threshold, fresh, tabled = self._threshold(ordered), None, self._monitor.table
                 crossing = int(np.searchsorted(counts, max(threshold, self._n), side="right"))
-                end = min(crossing, len(rows), start + STRETCH if self._live else crossing)
-                followed, state = self._followed(turns[start:end])
+                if start == begins and self._histories is None:
+                    self._histories = self.options.histories()
+                    self._start(self._absorbed())
+                stretch = STRETCH if self._live or self._histories else crossing
+                end = min(
+                    crossing, len(rows), start + stretch, len(rows) if start >= begins else begins
+                )
+                followed, state, histories = self._followed(turns[start:end])
                 if ordered:  # look first: no row past an alarm is decided by the stale rule
                     self._monitor, taken, fresh = self._watching(followed, counts[start:end])
                     if taken < end - start:
-                        followed, state = self._followed(turns[start : (end := start + taken)])
-                if act:
-                    part = replace(rows[start:end], ahead=followed.ahead)
-                    decisions.append(self._model.rule.assess(part, expected))
-                self._hold(turns[start:end])
+                        followed, state, histories = self._followed(
+                            turns[start : (end := start + taken)]
+                        )
+                if ask:
+                    decisions.append(ask(self._model.rule, followed.as_given(rows[start:end])))
+                self._hold(replace(followed, ahead=None) if self._live else followed)
                 self._follow(state)
+                self._histories = histories
                 grown, self._n, start = counts[end] > self._n, float(counts[end]), end
                 if fresh is None and tabled and not self._monitor.table:
                     self._go_on(refitted(self.options, self._absorbed(), self._n))
                 elif fresh is not None or (grown and self._n > threshold):
                     self._step(fresh, ordered)
-            if act and not decisions:
-                decisions.append(self.rule.assess(rows, expected))
+            if ask and not decisions:
+                decisions.append(ask(self.rule, rows))
             self._skipped += int(absent.sum())
             self._plan()
             if len(rows) and (self._table or self._monitor.table):
                 self._monitor = self._monitor._replace(acted=act and bool(self._monitor.table))
             self._note_table()
-            actions, losses = zip(*decisions or [(np.empty(0),) * 2], strict=True)
-            return np.concatenate(actions), np.concatenate(losses)
+            return tuple(map(np.concatenate, zip(*decisions, strict=True)))
 
     @property
     def rule(self) -> Rule:
         """As it stands now. It never changes, and takes each row as the next one."""
-        live = self._live
-        return self._answering.rule if live is None or self._table else live[0].at(live[1].ahead)
+        if (live := self._live) is not None and not self._table:
+            return live[0].at(live[1].ahead)
+        rule = self._answering.rule
+        return rule.at(self._histories) if rule.regression and self._histories else rule
 
-    def _followed(self, turns: Rows) -> tuple[Rows, Any]:
-        """With what the filter knows of each before it comes; and its state after them."""
+    def _followed(self, turns: Rows) -> tuple[Rows, Any, Histories | None]:
+        """With what is known of each before it comes; then the filter and histories after them."""
+        model, histories = self._model, self._histories
+        if histories is None:
+            turns = turns.alone()
+        else:
+            turns, histories = histories.after(model.family, turns, model.cases.baseline)
         if self._live is None or (dependence := self._live[0].dependence) is None:
-            return turns, None
+            return turns, None, histories
         ahead, state = dependence.run(self._live[1].state(), turns)
-        return replace(turns, ahead=ahead), state
+        return replace(turns, ahead=ahead), state, histories
 
     def _follow(self, state: Any) -> None:
         dependence = self._model.dependence
@@ -300,7 +350,7 @@ class Stream:
 
     def _renew(self, model: Model, held: Rows | None = None) -> None:
         """Go on with another rule."""
-        if (scored := model.dependence is not None) != self._monitor.scored:
+        if (scored := model.predictor is not None) != self._monitor.scored:
             self._monitor = self._monitor.afresh(scored)  # it is to see other things
         self._start(model, held)
         self._follow(model.filtered())
@@ -324,6 +374,7 @@ class Stream:
 
     def _read_with(self, reader: Reader, rows: Rows) -> None:
         held = self._buffer.rows()
+        held = held and held.with_features(len(reader.features))
         if rows.x.ndim == 2:
             held = held and held.widened(rows.x.shape[1])
             self._monitor = self._monitor.widened(rows.x.shape[1])
@@ -377,3 +428,15 @@ class Stream:
             self._due = min(self._due, self._seen + self._monitor.due)
             if run := self._model.alert:
                 self._due = min(self._due, self._seen + self._monitor.strain.due(run))
+
+
+def _first_with_more(rows: Rows) -> int:
+    """The first row that has a value, and a feature or a unit; or else one past the last."""
+    if rows.features is rows.unit is None:
+        return len(rows) + 1
+    more = np.zeros(len(rows), bool)
+    if rows.features is not None:
+        more |= ~np.isnan(rows.features).all(axis=1)
+    if rows.unit is not None:
+        more |= rows.unit[:, 0] > 0
+    return int(more.argmax()) if (more := more & ~rows.missing).any() else len(rows) + 1

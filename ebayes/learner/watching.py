@@ -56,12 +56,12 @@ def _for_change(
     options: Options, model: Model, monitor: Monitor, rows: Rows, counts: Array | None
 ) -> Look:
     detector, seed = options.detector, options.seed
-    if model.dependence is not None:
+    if (predictor := model.predictor) is not None:
         if detector is None:
             return Look(monitor, len(rows))
-        scores = Rows.of(model.dependence.scores(rows, monitor.age))
+        scores = Rows.of(predictor.scores(rows, monitor.age))
         return Look(*monitor.after(scores, detector, standard(rows.x.shape[1:]), seed))
-    weighted = rows.w != 1
+    weighted, rows = rows.w != 1, rows.alone()
     if not watched(options, monitor) and not weighted[0]:
         return Look(monitor, int(weighted.argmax()) or len(rows))
     return Look(

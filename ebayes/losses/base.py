@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..data import Array, Settings
+from ..families import Family
 from ..prior import Prior
 from .each import Each, Points
 from .policy import Policy
@@ -35,6 +36,10 @@ class Loss(Settings):
         """For rows that have their own points."""
         beliefs = map(points.of, range(points.weights.shape[1]))
         return Each.of_policies([self.alone(*belief, points.target) for belief in beliefs])
+
+    def on_belief(self, belief: Any, family: Family) -> Policy | None:
+        """The same from a `Belief` about the default target, if that is more exact than points."""
+        return None
 
     def alone(self, thetas: Sequence[Any], weights: Array, target: Callable[[Any], Any]) -> Policy:
         """For one belief."""

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ..data import Array
+from ..families import Family
 from .base import Targeted
 from .each import Each, Points
 from .policy import Policy
@@ -47,6 +48,9 @@ class Quantile(Targeted):
     def on_each(self, points: Points) -> Policy:
         return _quantiles(points, self.q, 1 - self.q)
 
+    def on_belief(self, belief: Any, family: Family) -> Policy | None:
+        return None if self.target else _exact_quantiles(belief, family, self.q, 1 - self.q)
+
 
 class AbsoluteError(Targeted):
     """|action − target|. The action is the posterior median."""
@@ -59,6 +63,16 @@ class AbsoluteError(Targeted):
 
     def on_each(self, points: Points) -> Policy:
         return _quantiles(points, 1.0, 1.0)
+
+    def on_belief(self, belief: Any, family: Family) -> Policy | None:
+        return None if self.target else _exact_quantiles(belief, family, 1.0, 1.0)
+
+
+def _exact_quantiles(belief: Any, family: Family, under: float, over: float) -> Policy:
+    def cost(actions: Array) -> Array:
+        return _quantiles(belief.points(family, 41), under, over).losses(actions)[0]
+
+    return Each(belief.quantile(under / (under + over), family)[:, 0], cost, None)
 
 
 def _quantiles(points: Points, under: float, over: float) -> Policy:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..data import Array
+from ..families import Family
 from ..prior import Prior
 from .base import Loss, Targeted
 from .each import Each, Points
@@ -91,6 +92,12 @@ class Threshold(Targeted):
         above = points.values > self.threshold
         table = self._table(*(np.vecdot(points.weights, side, axis=0) for side in (above, ~above)))
         return Each.of_table(table.table, table)
+
+    def on_belief(self, belief: Any, family: Family) -> Policy | None:
+        if self.target is not None:
+            return None
+        above = belief.above(self.threshold, family)[:, 0]
+        return Each.of_table((table := self._table(above, 1 - above)).table, table)
 
     def _table(self, above: Array, below: Array) -> Table:
         """From the chances of each side."""

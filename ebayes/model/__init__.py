@@ -2,7 +2,7 @@
 
 from .alarms import alarmed, strained
 from .assessment import Truth, regret_of
-from .batch import Fit, fit
+from .fit import Fit, fit
 from .merge import merged
 from .model import Model, plain
 from .opening import first_rule

@@ -1,5 +1,7 @@
 """What a model makes of an alarm: a change, or only a dependence that it had not found."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .. import drift
@@ -18,16 +20,25 @@ def alarmed(model: Model, options: Options, n: float, seen: Rows) -> Model | Non
     A change is what the model fails to predict. So it is none if these rows are as predicted, and
     only the earlier ones were not. Nor is it if some dependence explains it, and the stream had
     given no cause to rule that out: it is young, or has seldom switched, or has been so before.
+    Nor if the rows' features explain it once they are learnt, as when a new category begins.
     """
     assert model.current is not None
     fresh, before, prior, names = seen, model.current.points(), model.best, model.reader.columns
+    predicted = Rows.of(np.random.default_rng(0).normal(size=(SCORES, *seen.x.shape[1:])))
     if model.dependence is not None:
         fresh = (turns := model.memory.latest(len(seen)))[turns.w > 0]
-        scores = np.random.default_rng(0).normal(size=(SCORES, *seen.x.shape[1:]))
-        before, prior = Rows.of(scores), None
+    elif model.predictor is not None:
+        fresh = model.cases.latest(len(seen)).alone()
+        fresh = replace(fresh, importance=None) if options.frequencies else fresh
+    if model.predictor is not None:
+        before, prior = predicted, None
     places, clear = drift.moved(before, seen, prior)
-    if model.dependence is not None and not clear:
+    if model.predictor is not None and not clear:
         return None
+    if model.cases.rows and (tried := model.stepping(options, n, urgent=True)).rule.regression:
+        scores = tried.rule.regression.scores(model.cases.latest(len(seen)), 0)
+        if not drift.moved(predicted, Rows.of(scores), None)[1]:
+            return tried
     if options.wish:
         stretches = earlier.stretches(model.steps, model.changes)
         back = not isinstance(model.dependence, Level) and earlier.have_returned(stretches, fresh)

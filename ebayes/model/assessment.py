@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..chain import Chain
-from ..data import Array, midpoints, quantiles
+from ..data import Array, Rows, midpoints, quantiles
 from ..decision import Reader
 from ..dependence import Markov
 from ..methods.hathaway.plausible import Plausible, plausible
@@ -51,7 +51,12 @@ def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: T
     elif model.current is not None:
         stage = options.schedule.locate(model.size(options, n), model.factor)[0]
         data = model.stage_data(options, stage or options.schedule.stages(1)[0])
-        if model.dependence is not None and (wish := options.wish) and model.best is not None:
+        if (regression := model.rule.regression) is not None and model.rule.prior is not None:
+            rng, rows = np.random.default_rng(0), _typical(model)
+            priors = [
+                Course(model.rule.prior, None, rows, regression.drawn(rng)) for _ in range(DRAWS)
+            ]
+        elif model.dependence is not None and (wish := options.wish) and model.best is not None:
             drawn, turns = model.memory.plausible(wish, data)
             priors = [Course(getattr(each, "prior", model.best), each, turns) for each in drawn]
         else:
@@ -89,8 +94,19 @@ def _estimated_segments(model: Model, half_life: float | None, levels: Array) ->
     return [Segment(end, _believed(model, model.steps[i], levels)) for end, i in latest if i >= 0]
 
 
+def _typical(model: Model) -> Rows:
+    """Equally likely rows, with their features and histories if they have any."""
+    assert model.current is not None
+    rows = model.cases.rows or model.current.points()
+    w = rows.w if rows.importance is None else rows.w * rows.importance
+    index = quantiles(np.arange(len(rows)), w, midpoints(ROWS // 4))
+    return rows[np.random.default_rng(0).permutation(index)]
+
+
 def _believed(model: Model, step: Step, levels: Array) -> Prior | Course:
     """The rows that an earlier level followed are gone, so the latest stand in for them."""
+    if step.regression is not None:
+        return Course(step.prior, None, _typical(model), step.regression)
     if isinstance(markov := step.dependence, Markov):
         return simulated(Chain(markov.prior, markov.transition), levels, ROWS)
     turns = model.memory.turns

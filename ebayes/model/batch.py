@@ -1,20 +1,19 @@
 """The step on rows that are all at hand."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import step
 from ..data import BLOCK, Rows
-from ..decision import Reader, Rule
-from ..dependence import Dependence, Level, Markov
-from ..families import Family, hellinger
-from ..inference import Opening, log_density
-from ..losses import Loss, SquaredError
+from ..decision import Reader
+from ..dependence import Level
+from ..families import hellinger
+from ..inference import log_density
 from ..memory import Wish, fitted_at_once
-from ..methods import Hathaway, MaximumLikelihood
+from ..methods import Hathaway
 from ..methods.known_order import KnownOrder
 from ..prior import Prior
 from ..schedule import Stage
@@ -33,96 +32,29 @@ STILL = 0.3  # a pass that moves the fit less gains about 1 in log-likelihood
 LARGEST, MOST_PRODUCTS = 64_000, 2**23  # rows of a sample, and rows × columns²
 
 
-@dataclass(frozen=True)
-class Fit:
-    prior: Prior  # the single best member
-    average: Prior = field(repr=False)  # of the leading candidates; it decides better
-    log_likelihood: float  # of the rows' point densities
-    n: float
-    skipped: int  # missing rows
-    accepted: bool  # does the fit lie in the band?
-    distance: float
-    c: float | None  # the constraint that it was fitted under
-    dependence: Dependence | None  # with its parameters, if the rows were fitted in order
-    _ahead: Any = field(repr=False)
-    _reader: Reader = field(repr=False)
-    _interval: float = field(repr=False)
-    _opening: Opening | None = field(repr=False)
+class Plain(NamedTuple):
+    """The step on rows taken with no features."""
 
-    @property
-    def order(self) -> int:
-        return len(self.prior)
-
-    def rule(self, loss: Loss | None = None) -> Rule:
-        """The Bayes rule that a learner would use; for squared error by default.
-
-        Under a dependence it takes each row as the one after the last that was fitted.
-        """
-        loss = loss or SquaredError()
-        prior = self.average if loss.averaged else self.prior
-        return Rule(
-            prior, loss, self._reader, self._interval, self._opening, self.dependence, self._ahead
-        )
+    record: Step
+    data: StageData
+    log_likelihood: float
+    ahead: Any = None  # what the rows say of the next, under a dependence
 
 
-def fit(
-    x: Any,
-    family: Family | None = None,
-    order: int | None = None,
-    *,
-    w: Any = None,
-    c: float | None = None,
-    method: Method | None = None,
-    resolution: float | None = None,
-    seed: int = 0,
-    frequencies: bool = True,
-    dependence: Literal["auto"] | Markov | Level | None = None,
-    **known: Any,
-) -> Fit:
-    """Fit a mixture. With an order it is Hathaway's constrained maximum-likelihood fit.
-
-    Without one, the order is chosen as in a learner's step. `se`, `exposure` or `trials` may be
-    given for each row. For survey or importance weights, give `frequencies=False`. With a
-    `dependence`, as for a learner, the order of the rows counts.
-
-    >>> from ebayes import families
-    >>> days = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
-    >>> round(fit(range(10), families.Poisson(), order=2, w=days).log_likelihood, 3)
-    -1989.946
-    """
-    wanted = Options(method=method or Hathaway(c=c), dependence=dependence)
-    if method is None:
-        method = wanted.method if order is None else MaximumLikelihood(order=order, c=c)
-    elif order is not None or c is not None:
-        raise ValueError("give order= and c= to the method itself")
-    options = Options(family=family, method=method, resolution=resolution, seed=seed)
-    reader, rows = Reader(family, frequencies=frequencies).many(x, w, learn=True, **known)
-    absent, turns = rows.missing, rows.as_turns()
-    if (unused := absent | (rows.w == 0)).any():
-        rows = rows[~unused]
-    if not len(rows):
-        raise ValueError("there are no rows to fit")
-    if order is None and rows.w.sum() < 2 < len(rows):
-        raise ValueError(
-            f"the weights add up to {rows.w.sum():.3g} rows, too few to choose an order from: "
-            "they are frequencies, unless you give frequencies=False"
-        )
-    n, rows = float(rows.w.sum()), sampling.as_frequencies(rows, sampling.totals_of(rows))
-    assert reader.family is not None
-    method.admit(reader.family, rows)
-    wanted.suit(reader.family)
-    (record, data), ahead = _step(options, reader, rows), None
-    if wish := wanted.wish:
+def stepped(
+    options: Options, wish: Wish | None, reader: Reader, turns: Rows, order: int | None
+) -> Plain:
+    used = turns.w > 0
+    rows = turns if used.all() else turns[used]
+    rows = sampling.as_frequencies(rows, sampling.totals_of(rows))
+    record, data = _step(options, reader, rows)
+    if wish:
         record = _in_order(wish, options, record, data, turns, order)
-    total = _log_likelihood(record.best, rows)
-    if (found := record.dependence) is not None:
-        each, state = found.run(found.start(turns), turns)
-        total = float(found.log_density(replace(turns, ahead=each)[~unused]) @ rows.w)
-        ahead = found.follower(state).ahead
-    figures = n, int(absent.sum()), record.accepted, record.distance, record.c, found, ahead
-    return Fit(
-        record.best, record.prior, total, *figures, reader, record.resolution, record.opening
-    )
+    if (found := record.dependence) is None:
+        return Plain(record, data, _log_likelihood(record.best, rows))
+    each, state = found.run(found.start(turns), turns)
+    total = float(found.log_density(replace(turns, ahead=each)[used]) @ rows.w)
+    return Plain(record, data, total, found.follower(state).ahead)
 
 
 def _in_order(

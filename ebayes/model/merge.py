@@ -7,9 +7,11 @@ import numpy as np
 
 from ..data import MAX_DIMENSION, Array, Rows
 from ..decision import Reader
+from ..decision.features import united
 from ..families import Extensible
 from ..fitting import Fits
 from . import sampling
+from .cases import pooled
 from .labelled import labelled
 from .model import Model
 from .options import Options
@@ -19,7 +21,9 @@ from .shards import joined
 def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     """After a step on all their rows, n in all. Atoms keep the ids of the first that has any."""
     reader = _common_reader([model.reader for model in models])
-    reader, models = replace(reader, frequencies=options.frequencies), sampling.on_one_scale(models)
+    features = united([model.reader.features for model in models])
+    reader = replace(reader, frequencies=options.frequencies, features=features)
+    models = sampling.on_one_scale(models)
     blank = Model.of(options).reading(options, reader, Rows.of(np.empty(0)))
     if not (models := [model for model in models if model.shards()]):
         return blank
@@ -29,7 +33,8 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     rng, batches = np.random.default_rng(options.seed), sum(model.batches for model in models)
     # The leader's last step is there only to name the atoms.
     start = replace(blank, steps=leader.steps[-1:], next_id=leader.next_id, batches=batches)
-    start = replace(start, totals=models[0].totals)
+    cases = pooled(blank.family, [(m.cases, m.reader.features) for m in models], features)
+    start = replace(start, totals=models[0].totals, cases=cases)
     summary, rough = joined(shards, rng)
     model = replace(start, summary=summary).stepping(options, n, ordered=False)
     if len(shards) > 1 and model.j:

@@ -16,11 +16,13 @@ from ..families import Extensible, Family, Vectors
 from ..fitting import Fits
 from ..memory import Memory
 from ..prior import Prior
+from ..regression import Regression
 from ..schedule import Stage
 from ..step import Lineage, StageData, Step
 from ..summary import Correction, Sample, Summary, absorb
 from ..summary.sample import SIZE
 from . import earlier, sampling
+from .cases import NO_CASES, Cases, regressed
 from .opening import first_rule, opened, rule_of
 from .options import Options
 from .shards import Shard, joined
@@ -53,6 +55,7 @@ class Model:
     totals: sampling.Totals = sampling.NO_TOTALS  # of weights that are not frequencies
     memory: Memory = NO_MEMORY
     alert: Run | None = None  # the run of unexpected rows to look out for, until the next step
+    cases: Cases = NO_CASES
 
     @classmethod
     def of(cls, options: Options) -> Model:
@@ -78,6 +81,11 @@ class Model:
     @property
     def dependence(self) -> Dependence | None:
         return self.rule.dependence
+
+    @property
+    def predictor(self) -> Dependence | Regression | None:
+        """What a row is compared with in the search for change, unless that is Gₙ alone."""
+        return self.rule.regression if self.cases.rows and self.rule.regression else self.dependence
 
     @cached_property
     def independent(self) -> Markov:
@@ -134,8 +142,11 @@ class Model:
     def absorbing(self, options: Options, rows: Rows) -> Model:
         """A row of weight 0 teaches nothing, but it has had its turn."""
         model = self
+        if rows.history is not None:
+            cases = self.cases.absorbing(options, self.family, rows, self.batches)
+            model, rows = replace(self, cases=cases), rows.alone()
         if wish := options.wish:
-            model = replace(self, memory=self.memory.absorbing(wish, rows))
+            model = replace(model, memory=self.memory.absorbing(wish, rows))
             if not rows.w.all() and not (rows := rows[rows.w > 0]):
                 return model
         model = sampling.including(model, sampling.totals_of(rows))
@@ -173,6 +184,8 @@ class Model:
         # After a change the last fit is far from the next, so the search must go on to the end.
         data = self.stage_data(options, stage, not ordered or bool(self.changes and not self.j))
         record, fits, memory = self._step(options, data, plain(n), ordered, urgent)
+        again = not ordered or bool(self.rule.regression)
+        record, cases = regressed(options, self.reader, self.cases, record, data, memory, again)
         rule = rule_of(options, record, self.reader)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
@@ -186,10 +199,11 @@ class Model:
             steps=steps,
             j=stage.j,
             next_id=max(self.next_id, max(record.best.ids) + 1),
-            warned=self.warned or record.misfit,
+            warned=self.warned or (record.misfit and not record.regression),
             since=since,
             memory=memory,
-            alert=_alert(memory, record.dependence),
+            alert=None if cases.rows and record.regression else _alert(memory, record.dependence),
+            cases=cases,
         )
 
     def _step(
@@ -228,6 +242,7 @@ class Model:
             changes=(*self.changes, change)[-MOST_CHANGES:],
             aside=joined(self.shards(), (options.seed, self.batches), size=ASIDE),
             borrowed=fresh,
+            cases=self.cases.restarted(self.family, len(fresh)),
             memory=memory,
         ).stepping(options, change.n)
 
@@ -247,10 +262,10 @@ class Model:
         )
 
     def unordered(self, options: Options) -> Model:
-        """With no regard to the order of the rows from here on."""
-        if self.dependence is None:
+        """With Gₙ alone as every row's prior, and no regard to their order from here on."""
+        if self.dependence is self.rule.regression is None:
             return replace(self, memory=NO_MEMORY, alert=None)
-        last = replace(self.steps[-1], dependence=None)
+        last = replace(self.steps[-1], dependence=None, regression=None)
         steps, rule = (*self.steps[:-1], last), rule_of(options, last, self.reader)
         return replace(self, rule=rule, steps=steps, memory=NO_MEMORY, alert=None)
 
@@ -278,6 +293,8 @@ class Model:
         """With further columns, which lie near `values`, and then column `order[i]` in place i."""
         if not (family := self.family.ability(Extensible)):
             raise ValueError(f"{type(self.family).__name__} has its columns in a fixed order")
+        if self.cases.rows:
+            raise ValueError("the columns are fixed once rows have brought features or units")
 
         def moved(theta: Array) -> Array:
             return family.reordered(family.widen(theta, values) if len(values) else theta, order)

@@ -32,7 +32,8 @@ def opened(options: Options, step: Step, summary: Summary, last: Step | None = N
 
 
 def rule_of(options: Options, step: Step, reader: Reader) -> Rule:
-    return Rule(step.prior, options.loss, reader, step.resolution, step.opening, step.dependence)
+    given = step.resolution, step.opening, step.dependence, None, step.regression
+    return Rule(step.prior, options.loss, reader, *given)
 
 
 def first_rule(options: Options, reader: Reader, rows: Rows | None = None) -> Rule:

@@ -13,11 +13,20 @@ from ..families import Family
 from ..losses import Loss, SquaredError
 from ..memory import Wish
 from ..methods import Hathaway
+from ..regression import MOST_UNITS, Histories
 from ..schedule import Schedule
 from ..step import Method
 
 # The family is compared as the rows have settled it.
-MAY_DIFFER = "seed", "detector", "family", "dependence"
+MAY_DIFFER = (
+    "seed",
+    "detector",
+    "family",
+    "dependence",
+    "known_as_feature",
+    "max_units",
+    "max_unit_age",
+)
 
 
 class Options(Settings):
@@ -31,6 +40,9 @@ class Options(Settings):
     half_life: float | None = Field(default=None, ge=10)
     frequencies: bool = True
     dependence: Literal["auto"] | InstanceOf[Markov] | InstanceOf[Level] | None = None
+    known_as_feature: bool = False
+    max_units: int = Field(default=MOST_UNITS, ge=16)
+    max_unit_age: int | None = Field(default=None, ge=1)
 
     @property
     def open(self) -> bool:
@@ -49,6 +61,20 @@ class Options(Settings):
         return Wish(
             method, None if isinstance(wanted, str) else wanted, levels, self.half_life or math.inf
         )
+
+    def histories(self) -> Histories:
+        """For a stream whose rows have begun to bring features or units."""
+        if not self.open:
+            raise ValueError(
+                "features= and unit= need the default method, with no order= and no certified "
+                "schedule: the papers' own estimators are never adjusted"
+            )
+        if self.dependence not in (None, "auto"):
+            raise ValueError(
+                'features= and unit= cannot go with a forced dependence: give dependence="auto", '
+                "under which the latest rows have a say beside them"
+            )
+        return Histories(self.max_units, self.max_unit_age, self.wish is not None)
 
     def suit(self, family: Family) -> None:
         self.method.suit(family)

@@ -17,6 +17,7 @@ from ..inference import claims, log_density, match
 from ..losses import Loss, Policy, ZeroOne
 from ..losses.base import Targeted
 from ..prior import Prior
+from ..regression import Regression
 
 EXACT_POINTS = 16_384  # an atom
 TOO_RARE = 1e-4  # of a row, to count in an estimate: the regret is that of a row or more
@@ -30,6 +31,7 @@ class Course(NamedTuple):
     prior: Prior
     dependence: Dependence | None
     turns: Rows
+    regression: Regression | None = None
 
 
 def simulated(truth: Prior | Chain, levels: Array, n: int) -> Course:
@@ -72,7 +74,8 @@ class Runs:
         inner = getattr(self.loss, "loss", self.loss)
         called = not isinstance(inner, Targeted) or inner.target is not None
         levelled = any(
-            isinstance(each and each.dependence, Level) for each in (rule, self.courses[0])
+            each and (each.regression or isinstance(each.dependence, Level))
+            for each in (rule, self.courses[0])
         )
         if (called and levelled) or (rule is not None and rule.prior is None):
             return FEW
@@ -81,10 +84,9 @@ class Runs:
     def _judged(self, i: int, size: int) -> list[tuple[slice | Array, Policy, Array, Array]]:
         """The rows in groups, each with the true policy and posterior, and the least losses."""
         if (i, size) not in self._known:
-            prior, dependence, turns = self.courses[i]
-            parts = Rule(prior, self.loss, dependence=dependence).parts(
-                _asked(dependence, turns, size)
-            )
+            prior, dependence, turns, regression = self.courses[i]
+            truth = Rule(prior, self.loss, dependence=dependence, regression=regression)
+            parts = truth.parts(_asked(dependence, turns, size))
             self._known[i, size] = [
                 (index, policy, p, policy.expected(p, policy.choose(p)))
                 for index, policy, p in parts
@@ -121,7 +123,7 @@ class Risks:
         return float(np.mean([v @ rows.w for v, rows in zip(self.least, self.each, strict=True)]))
 
     def regrets(self, rule: Rule, most: int | None = None) -> Array:
-        if rule.dependence is not None:
+        if rule.dependence is not None or rule.regression is not None:
             return self._runs.regrets(rule, most)
         *ends, last = np.cumsum([len(rows) for rows in self.each[:most]])
         codes, regrets = np.split(rule.sketched(self.rows[:last], self.rare), ends), []

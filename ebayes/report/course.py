@@ -43,7 +43,7 @@ def series(
         band = ax.fill_between(t, low, high, color=canvas.tint(PALETTE[0], 0.35), linewidth=0)
         entries = [(ax.lines[0], "rows"), (band, "90% forecast, one row ahead")]
     elif isinstance(dependence, Markov) and scene.best is not None:
-        likeliest = np.array(dependence.prior.ids)[scene.rule.posterior(rows).argmax(axis=0)]
+        likeliest = np.array(dependence.prior.ids)[scene.rule.shares(rows).argmax(axis=0)]
         for name, colour in zip(scene.best.ids, scene.colours, strict=True):
             if (own := likeliest == name).any():
                 entries.append((ax.scatter(t[own], y[own], 6, colour, zorder=3), f"regime {name}"))

@@ -164,7 +164,7 @@ class Scene:
         return self.rule.policy
 
     def posterior(self, rows: Rows) -> Array:
-        return self.rule.posterior(rows)
+        return self.rule.shares(rows)
 
     def codes(self, rows: Rows) -> Array:
         return self.rule.sketched(rows)

@@ -6,6 +6,7 @@ from ..data import Rows
 from ..drift import Monitor
 from ..families import Family
 from ..model import Model, Options
+from ..regression import Histories
 from ..regret import Ledger
 from .values import Given, StateError, described, rebuilt, require_known, same_but_for_code
 
@@ -19,6 +20,7 @@ class State(NamedTuple):
     ledger: Ledger = Ledger()
     monitor: Monitor = Monitor()
     filter: Any = None  # the state of the dependence in force
+    histories: Histories | None = None  # once rows have brought features or units
 
 
 def described_state(state: State) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from .. import drift, families, losses, methods
 from ..data import Rows
 from ..decision import Reader, Rule
+from ..decision.features import Feature
 from ..dependence import Level, Markov
 from ..dependence.conjugate import Conjugates
 from ..dependence.forecast import Forecaster, Scale, Seasonal, Trail
@@ -30,6 +31,11 @@ from ..memory.tally import Tally
 from ..memory.window import Test
 from ..methods.k_means import KMeansEM
 from ..model import Model, Shard
+from ..model.cases import Cases
+from ..regression import Baseline, Histories, Regression
+from ..regression.likelihood import Frame
+from ..regression.terms import Term
+from ..regression.units import Layer, Units
 from ..regret import Ledger
 from ..schedule import Schedule, Stage
 from ..step import Step
@@ -44,6 +50,8 @@ class Format(StrEnum):
     LEARNER = "ebayes learner"
     KEYED = "ebayes keyed learner"
     ESTIMATOR = "ebayes estimator"
+    DISCOVERIES = "ebayes discoveries"
+    BUDGET = "ebayes budget"
 
 
 class Estimator(StrEnum):
@@ -101,6 +109,15 @@ KINDS: frozendict[str, Any] = frozendict(
     mixture=Mixture,
     regimes=Regimes,
     stage=Stage,
+    baseline=Baseline,
+    cases=Cases,
+    feature=Feature,
+    frame=Frame,
+    histories=Histories,
+    layer=Layer,
+    regression=Regression,
+    term=Term,
+    units=Units,
     strain=Strain,
     run=Run,
     scale=Scale,

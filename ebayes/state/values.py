@@ -16,6 +16,7 @@ from ..drift import Monitor
 from ..drift.cusum import Cusum
 from ..inference import Opening
 from ..prior import Prior
+from ..regression.units import Units
 from ..step import Step
 from .tags import KINDS, TAGS
 
@@ -110,6 +111,8 @@ def _fields(value: Any) -> dict[str, Any]:
     match value:
         case Rows() | Monitor():  # so that how the stream was cut leaves no trace
             value = value.compact()
+        case Units():
+            value = value.whole
         case Cusum():  # a river detector is the user's own, and starts afresh
             value = value._replace(judges=())
         case Opening():  # there is one a step, so what is empty is left out

@@ -8,6 +8,7 @@ from ..dependence import Dependence
 from ..fitting import Fits
 from ..inference import Opening
 from ..prior import Prior
+from ..regression import Regression
 from .certified import certify
 from .method import Choice, Method, StageData
 from .naming import Lineage
@@ -31,6 +32,7 @@ class Step:
     resolution: float = 0.0  # if set, the rule takes each row as an interval this wide
     opening: Opening | None = field(default=None, repr=False)  # the room left beside Gₙ
     dependence: Dependence | None = None  # in force from this step on
+    regression: Regression | None = field(default=None, repr=False)  # likewise
 
     @property
     def order(self) -> int:

@@ -136,7 +136,7 @@ class Sample:
             scored = guide.family.scorable(rows)
             posterior, fit, counts, sums, rest = _assessed(guide, scored)
             importance = _importance(rows.w, posterior, fit)
-        chance = _chances(importance, size)
+        chance = chances(importance, size)
         passed = np.floor(np.cumsum(chance) + np.random.default_rng(seed).random())
         kept, unsure = np.flatnonzero(np.diff(passed, prepend=0) > 0), rows.w @ (chance < 1)
         chance = chance[kept]
@@ -233,7 +233,7 @@ def _importance(w: Array, posterior: Array, fit: Array) -> Array:
     return w * (2 / w.sum() + by_atom + surprise / max(surprise @ w, 1e-3 * w.sum()))
 
 
-def _chances(importance: Array, size: int) -> Array:
+def chances(importance: Array, size: int) -> Array:
     """Proportional to importance but at most 1, and summing to `size`."""
     ranked = np.sort(importance)
     scale = (size - np.arange(size)) / np.cumsum(ranked)[: -size - 1 : -1]

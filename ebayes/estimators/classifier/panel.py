@@ -178,7 +178,7 @@ class Panel:
         return self.space.filled(x[None])[0], False
 
     def _asked(self, x: Array, z: Array, lift: Array) -> tuple[Array, Array, float]:
-        posterior = self.votes.rule.posterior_one(x)
+        posterior = self.votes.rule.shares_one(x)
         said, remote = self._said(z, lift, posterior.dot(self.votes.shares))
         return posterior, said, float(remote)
 

@@ -34,11 +34,11 @@ class Votes:
         return posteriors(self.rule, x).T @ self.shares
 
     def one(self, x: Array) -> list[float]:
-        return self.rule.posterior_one(x).dot(self.shares).tolist()
+        return self.rule.shares_one(x).dot(self.shares).tolist()
 
     def note(self, x: Array, y: int, w: float) -> None:
         if y < self.votes.shape[1]:
-            self.count(self.rule.posterior_one(x), y, w)
+            self.count(self.rule.shares_one(x), y, w)
 
     def count(self, posterior: Array, y: int, w: float) -> None:
         shares = self.shares[:, y]
@@ -52,7 +52,7 @@ class Votes:
 def posteriors(rule: Rule, x: Array) -> Array:
     family = rule.reader.family
     assert family is not None
-    return rule.posterior(Rows.of(x if family.multivariate else x[:, 0], family.default_known or 1))
+    return rule.shares(Rows.of(x if family.multivariate else x[:, 0], family.default_known or 1))
 
 
 def _shares(votes: Array) -> Array:

@@ -7,13 +7,13 @@ The candidate is the law of the next θ given the rows, so it is never surer tha
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ...data import TINY, Array, Rows
-from ...families.base import ARRAYS, POSITIVE, REAL
+from ...families.base import ARRAYS
+from ...families.numerics.links import LINKS, Link
 from ...fitting import Problem, single, started
 from ...inference import scaled
 from .continuum import Smooth, can_be_smooth, in_spreads
@@ -32,33 +32,10 @@ LEAST_WEIGHT = 1e-5
 DRAWS, PASSES = 128, 8  # of the importance sampling
 
 
-class Scale(NamedTuple):
-    """A natural parameter t. The conjugate prior with mean m is ∝ exp(m t − cumulant)ᵏ."""
-
-    of: Callable[[Array], Array]
-    mean: Callable[[Array], Array]  # θ, from t
-    cumulant: Callable[[Array], Array]
-    variance: Callable[[Array], Array]
-    unit: float  # a width that is large, whatever the noise
-
-
-SCALES = {
-    REAL: Scale(np.asarray, np.asarray, lambda t: t * t / 2, np.ones_like, np.inf),
-    POSITIVE: Scale(np.log, np.exp, np.exp, np.exp, 1.0),
-    (0.0, 1.0): Scale(
-        special.logit,
-        special.expit,
-        lambda t: np.logaddexp(0, t),
-        lambda t: special.expit(t) * special.expit(-t),
-        1.0,
-    ),
-}
-
-
 def hump(problem: Problem, known: float, most: int) -> Smooth | None:
     """Beside the fixed atoms, whose weights are integrated over too."""
     family, rows, fixed = problem.family, problem.rows, problem.fixed
-    n, scale = rows.w.sum(), SCALES.get(family.bounds[0])
+    n, scale = rows.w.sum(), LINKS.get(family.bounds[0])
     if n > MOST_ROWS or scale is None or most < fixed + 4 or not can_be_smooth(problem, known):
         return None
     informative = rows[~np.isnan(family.position(rows))]
@@ -106,7 +83,7 @@ def hump_score(hump: Smooth, ranked: Ranked, others: Array, problem: Problem) ->
     return float(-np.logaddexp(np.log1p(excess) - own, np.log(excess) - rest))
 
 
-def _whereabouts(problem: Problem, rows: Rows, scale: Scale) -> tuple[float, float, Array]:
+def _whereabouts(problem: Problem, rows: Rows, scale: Link) -> tuple[float, float, Array]:
     """On the scale: where the rows are, how far they spread, noise included, and their two ends."""
     family, (low, high) = problem.family, problem.family.bounds[0]
     free = replace(problem, pins=None, resolution=0.0, min_weight=0.0)
@@ -128,7 +105,7 @@ def _whereabouts(problem: Problem, rows: Rows, scale: Scale) -> tuple[float, flo
 
 
 def _grid(
-    problem: Problem, rows: Rows, scale: Scale, middle: float, extent: float, ends: Array, most: int
+    problem: Problem, rows: Rows, scale: Link, middle: float, extent: float, ends: Array, most: int
 ) -> Array:
     """Fine near the middle, to hold a narrow hump, and a spread apart wherever there are rows."""
     finest = 2 * extent / np.sqrt(rows.w.sum() + 3)

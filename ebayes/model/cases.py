@@ -1,0 +1,169 @@
+"""The rows that a regression is fitted to, and whether it pays at a step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data import Array, Rows
+from ..decision import Reader
+from ..decision.features import Features, recoded
+from ..families import Family
+from ..inference import Posterior, log_likelihoods
+from ..memory import Memory
+from ..methods import Hathaway
+from ..prior import Prior
+from ..regression import LAWS, Baseline, Fitted, Regression, Setting, fitted
+from ..regression.sample import LATEST, effective, together
+from ..regression.search import MOST_PARTS
+from ..step import StageData, Step
+from ..summary import Summary
+from .options import Options
+
+# In log-likelihood, after all prices: the lead that a regression needs. A row's own se, exposure
+# or trials is tried though no one asked, so it needs more. benchmarks/features.py tune
+MARGIN, OWN_MARGIN = 0.0, 4.0
+FEWEST, FEWEST_OWN = 8, 30  # rows
+IDLE_PERIOD = 4  # stages, between tries of a row's own se, exposure or trials
+FARTHEST = 15.0  # in log density: the most that one row counts for, either way
+RIVAL = 10.0  # in log-likelihood: a lead over Gₙ past which new weights on its atoms are not tried
+
+
+@dataclass(frozen=True)
+class Cases:
+    rows: Rows | None = None  # a sample of those since the last change, in their order
+    earlier: Rows | None = None  # and of those before
+    baseline: Baseline | None = None  # of the last fit, whether or not that paid
+
+    def absorbing(self, options: Options, family: Family, rows: Rows, batches: int) -> Cases:
+        if not (rows := rows[rows.w > 0]):
+            return self
+        old = self.rows
+        if options.half_life is not None:
+            later = np.cumsum(rows.w[::-1])[::-1] - rows.w
+            old = old and replace(old, w=old.w * 0.5 ** (rows.w.sum() / options.half_life))
+            rows = replace(rows, w=rows.w * 0.5 ** (later / options.half_life))
+        both = together(family, [old, rows] if old else [rows], (options.seed, batches))
+        return replace(self, rows=both[both.w >= 1e-3 * min(both.w[-1], 1)])
+
+    def latest(self, count: int) -> Rows:
+        assert self.rows is not None
+        return self.rows[-min(count, LATEST) :]
+
+    def restarted(self, family: Family, count: int) -> Cases:
+        """After a change that came so many rows ago."""
+        if self.rows is None:
+            return self
+        fresh = self.latest(count)
+        parts = [part for part in (self.earlier, self.rows[: -len(fresh)]) if part]
+        return replace(self, rows=fresh, earlier=together(family, parts, 0) if parts else None)
+
+
+NO_CASES = Cases()
+
+
+def pooled(family: Family, every: Sequence[tuple[Cases, Features]], features: Features) -> Cases:
+    parts = [
+        replace(rows, features=recoded(rows.each("features"), own, features))
+        for cases, own in every
+        for rows in (cases.earlier, cases.rows)
+        if rows
+    ]
+    return Cases(together(family, parts, 0)) if parts else NO_CASES
+
+
+def regressed(
+    options: Options,
+    reader: Reader,
+    cases: Cases,
+    step: Step,
+    data: StageData,
+    memory: Memory,
+    again: bool,
+) -> tuple[Step, Cases]:
+    """The step, with the regression that pays, if any. `again` if a try is due in any case."""
+    if cases.rows is None:
+        due = again or step.j % IDLE_PERIOD == 0
+        rows = own_rows(options, reader, data.summary) if due and not step.dependence else None
+        return replace(
+            step, regression=rows and paying(options, reader, rows, step, data)[0]
+        ), cases
+    if len(cases.rows) < FEWEST:
+        return step, cases
+    regression, baseline = paying(options, reader, cases.rows, step, data)
+    cases = replace(cases, baseline=baseline)
+    if regression is None:
+        return step, cases
+    if (dependence := step.dependence) is not None and memory.turns is not None:
+        turns = dependence.followed(memory.turns)
+        turns = turns[turns.w > 0][-len(latest := cases.latest(LATEST)) :]
+        if lead(regression, latest[-len(turns) :], dependence.log_density(turns)) < 0:
+            return step, cases
+    return replace(step, regression=regression, dependence=None), cases
+
+
+def own_rows(options: Options, reader: Reader, summary: Summary) -> Rows | None:
+    """The summary's own rows, if their se, exposure or trials may be a feature."""
+    wanted = options.known_as_feature and options.open and options.loss.points > 1
+    if not (wanted and summary.varied and type(reader.family) in LAWS):
+        return None
+    sample = summary.as_sample()
+    rows = sample.rows
+    # A row that stands for several is still only one, for what it shows beside its own value.
+    stands = np.maximum(rows.w, 1) if sample.balanced else 1 + sample.noise / rows.w
+    rows = replace(rows, w=rows.w / stands, importance=stands)
+    return rows if rows.w.sum() >= FEWEST_OWN and len(rows) >= FEWEST else None
+
+
+def setting_of(options: Options, reader: Reader, resolution: float) -> Setting:
+    assert reader.family is not None and isinstance(method := options.method, Hathaway)
+    texts = [feature.levels is not None for feature in reader.features]
+    most = min(MOST_PARTS, method.max_order)
+    return Setting(reader.family, texts, None, most, options.known_as_feature, resolution)
+
+
+def paying(
+    options: Options,
+    reader: Reader,
+    rows: Rows,
+    step: Step,
+    data: StageData,
+    done: Fitted | None = None,
+) -> tuple[Regression | None, Baseline | None]:
+    """The better of a regression with parts of its own, and new weights on Gₙ's atoms.
+
+    `done` is the first, if it has been fitted already with no fixed atoms.
+    """
+    setting, asked = setting_of(options, reader, data.interval), rows.history is not None
+    family, prior, exact = setting.family, step.prior, step.opening.exact if step.opening else ()
+    leads: list[tuple[float, Fitted]] = []
+    if type(family) in LAWS and options.loss.points > 1 and len(exact) < len(prior):
+        atoms = _kept(prior, exact) if exact else None
+        own = done if done and not exact else fitted(setting._replace(atoms=atoms), rows)
+        plain = Posterior(log_likelihoods(prior, rows, whole=True), prior.weights[:, None])
+        # Gₙ has been fitted to these rows too, and pays for its atoms as a regression does.
+        price = step.order * (1 + math.log(effective(family, rows).sum() + 1) / 2) + 1
+        ahead = lead(own.regression, rows, plain.log_marginal) - own.price + price
+        leads.append((min(ahead, own.gain) if own.evidence > 0 else -math.inf, own))
+    crowded = not leads or leads[0][0] < leads[0][1].gain - RIVAL
+    if asked and len(prior) > 1 and crowded and (not leads or leads[0][1].evidence > 0):
+        weighed = fitted(setting._replace(atoms=prior, most=0), rows)
+        leads.append((weighed.gain if weighed.evidence > 0 else -math.inf, weighed))
+    if not leads:
+        return None, None
+    ahead, best = max(leads, key=lambda each: each[0])
+    pays = ahead > (MARGIN if asked else OWN_MARGIN)
+    return best.regression if pays else None, best.regression.baseline
+
+
+def lead(regression: Regression, rows: Rows, other: Array) -> float:
+    """In log-likelihood, over these log densities."""
+    apart = np.nan_to_num(regression.log_density(rows) - other).clip(-FARTHEST, FARTHEST)
+    return float(apart @ effective(regression.family, rows))
+
+
+def _kept(prior: Prior, ids: Sequence[int]) -> Prior:
+    """These atoms, with the weights that they have among all."""
+    kept = np.isin(prior.ids, ids)
+    return Prior.of(prior.family, prior.weights[kept], prior.theta[kept], np.array(prior.ids)[kept])
