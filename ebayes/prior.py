@@ -9,8 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .data import Array, Rows, brief, html_table, midpoints
-from .families import Atom, Extensible, Family, Vectors, dimension, known_or_default
+from .data import BLOCK, Array, Rows, brief, html_table, midpoints
+from .families import (
+    Atom,
+    Extensible,
+    Family,
+    Vectors,
+    dimension,
+    known_or_default,
+    log_densities,
+    queried,
+)
 
 FAR = 1e10  # spreads from the atoms; beyond it the posterior has settled, and floats lose it
 
@@ -107,6 +116,24 @@ class Prior:
         """Given that θ is one of these."""
         weights, ids = self.weights[atoms], np.array(self.ids)[atoms]
         return Prior.of(self.family, weights / weights.sum(), self.theta[atoms], ids)
+
+    def log_density(self, X: Any, **known: Any) -> Any:
+        """The log of the mixture's density at each row, or of its probability for counts.
+
+        `known` is the rows' `se`, `exposure` or `trials`. Columns are taken in their order, and a
+        missing one is integrated out. One row gives a float, and many give an array.
+
+        >>> from ebayes import families
+        >>> Prior(families.Poisson(), 1, rate=2).log_density([0, -1, None], exposure=3).tolist()
+        [-6.0, -inf, 0.0]
+        """
+        rows, one = queried(self.family, self.dimension, X, known)
+        log = np.empty(len(rows))
+        for block in (slice(i, i + BLOCK) for i in range(0, len(rows), BLOCK)):
+            each = log_densities(self.family, self.theta, rows[block])
+            log[block] = special.logsumexp(each, axis=0, b=self.weights[:, None])
+        log[rows.missing] = 0  # the weights sum to 1 only within rounding
+        return log.item() if one else log
 
     def sample(self, n: int, seed: Any = None, known: Array | float | None = None) -> Array:
         """Draw n rows from the mixture; `known` is their se, exposure or trials."""

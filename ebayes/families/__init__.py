@@ -19,6 +19,7 @@ from .check import FamilyError, check_family
 from .composites.finite import Finite
 from .composites.product import Product
 from .composites.union import Union
+from .densities import known_of, log_densities, queried
 from .exponential import Exponential
 from .gamma import Gamma
 from .multivariate_normal import MultivariateNormal

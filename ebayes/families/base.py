@@ -112,6 +112,10 @@ class Family(Settings):
     def log_density(self, theta: Array, rows: Rows) -> Array:
         return self.log_kernel(theta, rows) + self.log_base(rows)
 
+    def exact_log_density(self, theta: Array, rows: Rows) -> Array:
+        """(k, m), for rows in `support`. A family whose kernel has stand-ins overrides it."""
+        return self.log_density(theta, rows)
+
     def scorer(self, theta: Array) -> Callable[[Any, float], list[float]]:
         """`log_kernel` of k atoms for one row, without the cost of NumPy."""
         kernels = [self.kernel(math, *atom) for atom in theta.tolist()]
@@ -239,6 +243,10 @@ class Family(Settings):
         """(r, p): one atom in place of k close ones, for each row of `shares` (r, k)."""
         return shares @ theta
 
+    def conformed(self, weights: Array, theta: Array) -> Array:
+        """(k, p): atoms that no single M-step gave, put in the form that an M-step would give."""
+        return theta
+
     def leeway(self, theta: Array, known: float) -> Array:
         """(k, p): a large step in each parameter, or 0 in one that cannot move by degrees.
 
@@ -268,6 +276,11 @@ class Family(Settings):
         """(S, k): the parameters that each atom adds, its weight aside."""
         fixed = np.full(counts.shape, float(theta.shape[-1] - self.scaled))
         return fixed + scales.freedom(counts, constraint.c, constraint.shrink) * self.scaled
+
+    def parameter_count(self, theta: Array, common: bool) -> int:
+        """Of k atoms, as BIC counts. A `common` scale counts once, and a bounded one in full."""
+        constraint = Constraint(np.array([float(common)]), np.zeros(1))
+        return round(self.freedom(theta[None], np.ones((1, len(theta))), constraint).sum())
 
 
 def parameters(theta: Array) -> list[Array]:

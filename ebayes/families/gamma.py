@@ -41,6 +41,13 @@ class Gamma(Family):
     def log_base(self, rows: Rows) -> Array:
         return -np.log(rows.x + (rows.x == 0))
 
+    def exact_log_density(self, theta: Array, rows: Rows) -> Array:
+        (shape, scale), x = parameters(theta), rows.x
+        # The textbook form loses digits at a large shape, so it serves only where ZERO would show.
+        plain = special.xlogy(shape - 1, x) - x / scale - shape * np.log(scale)
+        near = x < 1e20 * ZERO
+        return np.where(near, plain - special.gammaln(shape), self.log_density(theta, rows))
+
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         shape, scale = parameters(theta)
         return special.gammainc(shape, np.maximum(x, 0) / scale)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 from scipy import special
 lazy from scipy.stats import multivariate_normal
 
@@ -18,16 +19,33 @@ from .numerics.gaussian import join, split
 from .numerics.redundancy import independent_columns, redundant
 
 RANDOM_VIEWS = 4
+FORMS = {
+    "tied": "the same in all atoms",
+    "diag": "diagonal",
+    "spherical": "a multiple of the identity",
+}
 
 
 class MultivariateNormal(Extensible):
-    """X ~ N(mean, cov), in the dimension of the rows. NaN marks a missing column."""
+    """X ~ N(mean, cov), in the dimension of the rows. NaN marks a missing column.
+
+    `covariance_type` is scikit-learn's: each atom has any covariance ("full"), all have the same
+    ("tied"), each has a diagonal one ("diag"), or each has one variance ("spherical").
+    """
+
+    covariance_type: Literal["full", "tied", "diag", "spherical"] = Field(
+        default="full", exclude_if=lambda kind: kind == "full"
+    )
 
     fields: ClassVar = ("mean", "cov")
     bounds: ClassVar = (REAL, POSITIVE)
     located: ClassVar = True
     scaled: ClassVar = True
     law: ClassVar = ("norm",)
+
+    @property
+    def _diagonal(self) -> bool:
+        return self.covariance_type in ("diag", "spherical")
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         atoms = zip(*split(theta.reshape(-1, theta.shape[-1])), strict=True)
@@ -108,6 +126,24 @@ class MultivariateNormal(Extensible):
     def margins(self, theta: Array, rows: Rows, u: Array) -> Array:
         return special.ndtr((rows.x - split(theta)[0][:, None]) / self.spread(theta, 1.0)[:, None])
 
+    def can_spike(self, x: Array) -> Array:
+        return np.full(len(x), self.covariance_type != "tied")
+
+    def conformed(self, weights: Array, theta: Array) -> Array:
+        mean, cov = split(theta)
+        if self._diagonal:
+            return join(mean, self._of_variances(np.diagonal(cov, 0, -2, -1)))
+        if self.covariance_type == "full" or (cov == cov[0]).all():
+            return theta
+        return join(mean, np.broadcast_to(np.average(cov, 0, weights), cov.shape))
+
+    def _of_variances(self, variances: Array) -> Array:
+        """The covariance of independent columns, as nearly as the type allows."""
+        eye = np.eye(variances.shape[-1])
+        if self.covariance_type == "spherical" and np.ptp(variances, axis=-1).any():
+            variances = variances.mean(axis=-1, keepdims=True)
+        return variances[..., None] * eye
+
     def atom(self, theta: Array) -> Atom:
         mean, cov = split(theta)
         return Atom(mean=mean, cov=cov)
@@ -127,11 +163,21 @@ class MultivariateNormal(Extensible):
         except np.linalg.LinAlgError:
             raise ValueError("cov must be positive definite") from None
         sd = np.linalg.norm(root, axis=-1)
-        if np.any(np.abs(cov - cov.mT) > 1e-8 * sd[..., None] * sd[..., None, :]):
+        room = 1e-8 * sd[..., None] * sd[..., None, :]
+        if np.any(np.abs(cov - cov.mT) > room):
             raise ValueError("cov must be symmetric")
+        theta = self.conformed(np.ones(k), theta)
+        if np.any(np.abs(cov - split(theta)[1]) > room):
+            kind = self.covariance_type
+            raise ValueError(f"with covariance_type={kind!r}, cov must be {FORMS[kind]}")
         return theta
 
     def partial(self, **fields: Any) -> Array:
+        if self.covariance_type == "tied" and "cov" in fields:
+            raise ValueError(
+                "a tied cov cannot be fixed for one atom; if it is known, use "
+                "Translation(scipy.stats.multivariate_normal(cov=...))"
+            )
         d = len(np.atleast_1d(fields.get("mean", fields.get("cov", ()))))
         stand_ins = {"mean": np.zeros(d), "cov": np.eye(d)}
         mean, cov = split(self.pack(**{**stand_ins, **fields})[0])
@@ -144,6 +190,8 @@ class MultivariateNormal(Extensible):
         d, new = mean.shape[-1], len(values)
         cov = np.pad(cov, [(0, 0)] * (cov.ndim - 2) + [(0, new)] * 2)
         cov[..., d:, d:] = np.diag((np.abs(values) + (values == 0)) ** 2)
+        if self.covariance_type == "spherical":
+            cov = cov[..., :1, :1] * np.eye(d + new)
         further = np.broadcast_to(values, (*mean.shape[:-1], new))
         return join(np.concatenate([mean, further], axis=-1), cov)
 
@@ -158,10 +206,13 @@ class MultivariateNormal(Extensible):
         return redundant(*split(theta))
 
     def alone(self, rows: Rows, spread: Array) -> Array:
-        return join(rows.x, spread[..., None] ** 2 * np.eye(rows.x.shape[1]))
+        return join(rows.x, self._of_variances(spread**2 * np.ones(rows.x.shape)))
 
     def chart(self, rows: Rows) -> Chart:
-        return independent_columns(rows)
+        # A column that is left out comes back with its own variance, and its formula's covariances.
+        if self.covariance_type == "spherical":
+            return Chart(rows)
+        return independent_columns(rows, formulas=not self._diagonal)
 
     def sums(self, theta: Array, rows: Rows, resp: Array) -> Array:
         flat = theta.reshape(-1, theta.shape[-1])
@@ -176,18 +227,37 @@ class MultivariateNormal(Extensible):
         scatter = second - (outer + outer.mT) / 2
         # Where the subtraction cancels, rounding must not leave a negative direction.
         scatter += 1e-13 * np.abs(outer) * np.eye(mean.shape[-1])
-        cov = covariances.fit_covariances(
-            scatter, counts, cov, constraint.c, constraint.shrink, constraint.floor
-        )
+        given = scatter, counts, cov, self._bound(constraint), constraint.shrink, constraint.floor
+        if self._diagonal:
+            cov = covariances.fit_diagonals(*given, self.covariance_type == "spherical")
+        else:
+            cov = covariances.fit_covariances(*given)
         return join(mean + shift, cov)
 
     def log_prior(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
-        return covariances.log_prior(split(theta)[1], counts, constraint.c, constraint.shrink)
+        cov = split(theta)[1]
+        pseudo = self._pseudo_rows(constraint, cov.shape[-1])
+        return covariances.log_prior(cov, counts, self._bound(constraint), pseudo)
 
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
         d = dimension(self, theta)
-        shrink = covariances.pseudo_rows(constraint.shrink, d)
-        return d + d * (d + 1) / 2 * scales.freedom(counts, constraint.c, shrink)
+        entries = {"diag": d, "spherical": 1}.get(self.covariance_type, d * (d + 1) / 2)
+        pseudo = self._pseudo_rows(constraint, d)
+        return d + entries * scales.freedom(counts, self._bound(constraint), pseudo)
+
+    def parameter_count(self, theta: Array, common: bool) -> int:
+        """A column that the chart left out has one mean and one variance, whatever the order."""
+        apart = self.idle(theta)
+        if len(theta) == 1 or apart.all() or self.covariance_type == "spherical":
+            return super().parameter_count(theta, common)
+        rest = self.reordered(theta, np.flatnonzero(~apart))
+        return super().parameter_count(rest, common) + 2 * int(apart.sum())
+
+    def _bound(self, constraint: Constraint) -> Array:
+        return np.ones(len(constraint.c)) if self.covariance_type == "tied" else constraint.c
+
+    def _pseudo_rows(self, constraint: Constraint, d: int) -> Array:
+        return covariances.pseudo_rows(constraint.shrink, 1 if self._diagonal else d)
 
 
 @cache

@@ -35,6 +35,7 @@ def fit_variances(
     """(S, k) variances from sums of squares: the exact constrained M-step.
 
     Shrinkage is toward the harmonic mean, which a wide atom cannot drag far from a narrow one.
+    `floor` is one number, or (S, 1).
     """
     used = counts > 0
     pseudo = (shrink * (c < 1))[:, None] * used
@@ -42,8 +43,7 @@ def fit_variances(
     squares = squares + pseudo * _harmonic(old, used)
     pooled = squares.sum(axis=1, keepdims=True) / n.sum(axis=1, keepdims=True)
     v = np.where(used & (c < 1)[:, None], squares / (n + TINY), pooled)
-    least = v.min(axis=1)
-    if (least >= np.maximum(c * c * v.max(axis=1), floor * floor)).all():
+    if (v >= np.maximum((c * c * v.max(axis=1))[:, None], floor * floor)).all():
         return v
     return clip_ratio(v, n, c * c, floor * floor)
 

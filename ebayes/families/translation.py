@@ -86,6 +86,9 @@ class Translation(Searching):
         noise = self._noise
         return noise.at(loc) if lib is math else lambda x, known: noise.log_density(x - loc)
 
+    def exact_log_density(self, theta: Array, rows: Rows) -> Array:
+        return self._noise.true_log_density(rows.x - theta)
+
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         return self._noise.cdf(x - theta)
 

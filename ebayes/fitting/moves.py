@@ -74,6 +74,7 @@ def scattered(problem: Problem, order: int, rng: np.random.Generator, c: float) 
     """A random start: each row goes mostly to the nearest of `order` rows drawn by weight."""
     nodes, family = problem.nodes, problem.family
     z = family.position(nodes).reshape(len(nodes), -1)
+    z = z[:, ~np.isnan(z).all(axis=0)]
     z = np.nan_to_num((z - np.nanmean(z, axis=0)) / (np.nanstd(z, axis=0) + TINY))
     chance = nodes.w ** rng.random()  # some starts favour the bulk, and some the tails
     sites = rng.choice(len(nodes), order, replace=False, p=chance / chance.sum())

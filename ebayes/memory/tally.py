@@ -45,7 +45,8 @@ class Tally(NamedTuple):
         """With what its transitions gain by being fitted."""
         (matrix, gain), spikes = self._transitions(), len(data.grain.spikes)
         matrix = np.roll(matrix[0], -spikes, (0, 1))  # a prior has its spikes last
-        theta = [] if self.theta is None else [self.theta]
+        counts = self.moves.sum(axis=1)[spikes:] + 1e-3
+        theta = [] if self.theta is None else [data.family.conformed(counts, self.theta)]
         theta += [data.prior(np.empty(0), np.empty(0)).theta] if spikes else []
         prior = weighted(Prior.of(data.family, np.ones(len(matrix)), np.vstack(theta)), matrix)
         resolution = data.felt_interval(prior)

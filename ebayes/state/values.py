@@ -116,6 +116,12 @@ def _fields(value: Any) -> dict[str, Any]:
             return {name: item for name, item in vars(value).items() if item}
         case Step() if value.prior == value.best:
             value = replace(value, prior=None)  # type: ignore[arg-type]
+        case Settings():  # a later field is left out at its default, as it is in earlier files
+            return {
+                name: getattr(value, name)
+                for name, field in type(value).model_fields.items()
+                if not (field.exclude_if and field.exclude_if(getattr(value, name)))
+            }
     return {name: getattr(value, name) for name in _names(value.__class__)}
 
 

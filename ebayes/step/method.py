@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Array, Rows, Settings
-from ..families import Chart, Extensible, Family
+from ..families import Chart, Extensible, Family, MultivariateNormal
 from ..fitting import Band, Fits, Problem
 from ..prior import Prior
 from ..schedule import Stage
@@ -166,6 +166,9 @@ class Method(Settings):
         if self.initial is not None and type(given := self.initial.family) is not type(family):
             names = type(family).__name__, type(given).__name__
             raise ValueError("the starting prior must be of {}, not of {}".format(*names))
+        # The start's family becomes the learner's, which would then lose its covariance type.
+        if self.initial is not None and isinstance(family, MultivariateNormal) and given != family:
+            raise ValueError(f"the starting prior must be of {family!r}, not of {given!r}")
 
     @property
     def most_spikes(self) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ...data import TINY, Array, Rows
-from ..abilities import Restricted, Searching, faults
+from ..abilities import Restricted, Searching
 from ..base import Constraint, Family, remembered
 
 type Statistics = Callable[[Family, Array, Rows, Array], Array]
@@ -174,14 +174,3 @@ def inside(family: Family) -> float:
     """A value that the family can take."""
     low, high = family.support
     return 1.0 if low < 1 < high else (low + high) / 2 if high - low < np.inf else low + 1
-
-
-def impossible(family: Family, x: Any, known: Any) -> Any:
-    """Which of these values, or rows, the family cannot take. Missing ones it can."""
-    if family.multivariate:
-        return faults(family, x, known)
-    low, high = family.support
-    outside = (x < low) | (x > high) | faults(family, x, known)
-    if not family.discrete:
-        return outside
-    return outside | (x % 1 > 0 if type(x) is float else x > np.floor(x))

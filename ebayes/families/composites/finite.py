@@ -70,6 +70,7 @@ class Finite(Listed, Coarse):
     cdf = _inherited("cdf")
     log_base = _inherited("log_base")
     log_kernel = _inherited("log_kernel")
+    exact_log_density = _inherited("exact_log_density")
     scorer = _inherited("scorer")
     quantile = _inherited("quantile")
     spread = _inherited("spread")
@@ -129,6 +130,9 @@ class Finite(Listed, Coarse):
 
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
         return np.full(counts.shape, float(self.columns))
+
+    def parameter_count(self, theta: Array, common: bool) -> int:
+        return 0  # the atoms are given, and only their weights are free
 
     def _scores(self, rows: Rows) -> Array:
         """(C, m), from each row's best, so that a far row does not take the others' digits."""

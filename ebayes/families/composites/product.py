@@ -14,8 +14,9 @@ from pydantic import model_validator
 from ...data import MAX_DIMENSION, MAX_ORDER, Array, Cdf, Rows
 from ..abilities import Padded, Vectors, View, coordinates, searched, states
 from ..base import Atom, Constraint, wrong_fields
+from ..densities import impossible, log_densities
 from ..numerics import lattice, levels
-from .base import Composite, Observed, impossible
+from .base import Composite, Observed
 
 
 class Product(Composite, Vectors, Padded):
@@ -50,6 +51,13 @@ class Product(Composite, Vectors, Padded):
         for part, seen in zip(self._parts, self._observed(rows), strict=True):
             total += seen.masked(part.family.log_kernel(theta[..., part.theta], seen.rows))
         return total
+
+    def exact_log_density(self, theta: Array, rows: Rows) -> Array:
+        each = [
+            log_densities(p.family, theta[:, p.theta], Rows.of(x, p.known(rows.known)))
+            for p, x in zip(self._parts, rows.x.T, strict=True)
+        ]
+        return np.sum(each, axis=0)
 
     def log_mass(self, theta: Array, rows: Rows, resp: Array, steps: Array | None) -> Array | None:
         free = np.array([family.scaled and not family.discrete for family in self.families])
@@ -238,6 +246,9 @@ class Product(Composite, Vectors, Padded):
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
         each = [p.family.freedom(theta[..., p.theta], counts, constraint) for p in self._parts]
         return np.sum(each, axis=0)
+
+    def parameter_count(self, theta: Array, common: bool) -> int:
+        return sum(p.family.parameter_count(theta[:, p.theta], common) for p in self._parts)
 
     def _split(self, rows: Rows) -> list[Observed]:
         columns = zip(self._parts, np.ascontiguousarray(rows.x.T), strict=True)

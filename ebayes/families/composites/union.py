@@ -14,10 +14,11 @@ from pydantic import model_validator
 from ...data import MAX_ORDER, Array, Rows, midpoints
 from ..abilities import Kinds, Padded, Restricted, Vectors, View, coordinates, faults, searched
 from ..base import Atom, Constraint, Family, Kernel, Law, dimension, remembered
+from ..densities import impossible, log_densities
 from ..multivariate_normal import MultivariateNormal
 from ..normal import Normal
 from ..numerics import swaps
-from .base import Composite, Observed, impossible
+from .base import Composite, Observed
 from .finite import Finite
 from .product import Product
 
@@ -124,6 +125,10 @@ class Union(Composite, Vectors, Kinds, Padded):
 
     def log_kernel(self, theta: Array, rows: Rows) -> Array:
         return self._by_part(theta, lambda i, own: self._log_density(i, own, rows))
+
+    def exact_log_density(self, theta: Array, rows: Rows) -> Array:
+        own = [replace(rows, known=part.known(rows.known)) for part in self._parts]
+        return self._by_part(theta, lambda i, atoms: log_densities(self.families[i], atoms, own[i]))
 
     def cdf(self, theta: Array, x: Array, known: Array | float) -> Array:
         return self._each("cdf", theta, known, x)
@@ -278,6 +283,10 @@ class Union(Composite, Vectors, Kinds, Padded):
     def freedom(self, theta: Array, counts: Array, constraint: Constraint) -> Array:
         each = [p.family.freedom(theta[..., p.theta], counts, constraint) for p in self._parts]
         return np.choose(theta[..., 0].astype(int), each)
+
+    def parameter_count(self, theta: Array, common: bool) -> int:
+        own = ((p.family, theta[theta[:, 0] == i, p.theta]) for i, p in enumerate(self._parts))
+        return sum(family.parameter_count(atoms, common) for family, atoms in own if len(atoms))
 
     @cached_property
     def _anywhere(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...data import Array
-from ..scales import clip_ratio
+from ..scales import clip_ratio, fit_variances
 from .gaussian import factors
 
 LEAST_C = 1e-6  # roots further apart than this squared are lost to rounding
@@ -50,17 +50,40 @@ def fit_covariances(
     return cov
 
 
+def fit_diagonals(
+    scatter: Array,
+    counts: Array,
+    old: Array,
+    c: Array,
+    shrink: Array,
+    floor: Array | float,
+    spherical: bool,
+) -> Array:
+    """The same for diagonal ones. Their roots are the columns' own ratios, so this is exact."""
+    (fits, k), d = counts.shape, scatter.shape[-1]
+    squares, before = (np.diagonal(each, 0, 2, 3).clip(0) for each in (scatter, old))
+    least = np.square(floor) * np.ones(d)
+    if spherical:
+        squares, before, least = (v.mean(axis=-1, keepdims=True) for v in (squares, before, least))
+    # Each column of each fit is a fit in one dimension.
+    counts, c, shrink = (v.repeat(len(least), axis=0) for v in (counts, c.clip(LEAST_C), shrink))
+    squares, before = (v.mT.reshape(-1, k) for v in (squares, before))
+    floors = np.tile(np.sqrt(least), fits)[:, None]
+    variances = fit_variances(squares, counts, before, c, shrink, floors)
+    return variances.reshape(fits, -1, k).mT[..., None] * np.eye(d)
+
+
 def pseudo_rows(shrink: Any, d: int) -> Any:
     """A covariance needs more of them the more columns it has."""
     return shrink * (0.4 * d if d > 1 else 1)
 
 
-def log_prior(cov: Array, counts: Array, c: Array, shrink: Array) -> Array:
-    if not np.any(shrink * (c < 1)):
+def log_prior(cov: Array, counts: Array, c: Array, pseudo: Array) -> Array:
+    if not np.any(pseudo * (c < 1)):
         return np.zeros(len(c))
     used = counts > 0
     excess = np.linalg.slogdet(_mean_precision(cov, used))[1][:, None] - 2 * factors(cov)[2]
-    return -0.5 * pseudo_rows(shrink, cov.shape[-1]) * (c < 1) * (used * excess).sum(axis=1)
+    return -0.5 * pseudo * (c < 1) * (used * excess).sum(axis=1)
 
 
 def least_root(cov: Array) -> float:

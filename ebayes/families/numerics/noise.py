@@ -53,6 +53,10 @@ class Noise:
     def log_density(self, z: Array) -> Array:
         return self._polynomial(z.clip(-LARGEST, LARGEST))
 
+    def true_log_density(self, z: Array) -> Array:
+        """From scipy, and so −inf outside the support."""
+        return self.distribution.logpmf(z) if self.discrete else self.distribution.logpdf(z)
+
     def slope(self, z: Array) -> Array:
         """Taken just above z, so that rounding never picks the side of a kink."""
         return self._derivative(z.clip(-LARGEST, LARGEST) + 1e-8 * self.spread)
@@ -71,7 +75,7 @@ class Noise:
 
     def _exact(self, z: Array) -> Array:
         """Where scipy has no density or underflows, a level that falls away from the median."""
-        log = self.distribution.logpmf(z) if self.discrete else self.distribution.logpdf(z)
+        log = self.true_log_density(z)
         none = self.floor - SLOPE * np.abs(z - self.median) / self.spread
         return np.where(np.isfinite(log), np.maximum(log, -1e60), none)
 

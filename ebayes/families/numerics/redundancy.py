@@ -22,7 +22,8 @@ ROUNDING = 1.2  # times what rounding explains, beside the error of the estimate
 BEYOND = 0.005  # the share of rows that may be further from a formula than rounding could put them
 
 
-def independent_columns(rows: Rows) -> Chart:
+def independent_columns(rows: Rows, formulas: bool = True) -> Chart:
+    """Without `formulas`, a column stays however closely it follows the others."""
     x, d = rows.x, rows.x.shape[1]
     across = np.ascontiguousarray(x.T)
     low, high = np.fmin.reduce(across, 1), np.fmax.reduce(across, 1)
@@ -42,7 +43,8 @@ def independent_columns(rows: Rows) -> Chart:
         noise = noise + variance * np.outer(slopes[:, j], slopes[:, j])
         slopes, kept = np.delete(slopes + np.outer(slopes[:, j], formula), j, 1), np.delete(kept, j)
 
-    if len(complete := _complete(only(kept))) > len(kept) + 1:  # fewer always look redundant
+    # Fewer rows always look redundant.
+    if formulas and len(complete := _complete(only(kept))) > len(kept) + 1:
         independent, origin[kept], formula, tight = _formulas(complete.x)
         slopes, kept = slopes @ formula, kept[independent]
     for found in _rounded_formulas(only(kept)) if tight else ():

@@ -142,7 +142,7 @@ class Hathaway(Method):
         scores = ranked.scores - penalty.CAUTION * fits.order * (search.noise == 1)
         for s in np.argsort(-scores, kind="stable"):
             fit = finer(data, search.problem, fits[[s]], self.c)
-            member = self._apart(search, fit.member(0))
+            member = self._single_member(search, fit.member(0))
             found = member, band.distance(*member), float(fit.c[0]) or self.lowest_c(data)
             if found[1] <= tolerance and not (first and _costly(search, member, first[0])):
                 return found
@@ -150,7 +150,7 @@ class Hathaway(Method):
         assert first is not None
         c = self.lowest_c(data)
         member = nearest(search.problem, band, *first[0], c, data.known, tolerance)
-        member = self._apart(search, member)
+        member = self._single_member(search, member)
         passes = (distance := band.distance(*member)) <= tolerance
         if passes and member[0].min() >= self.min_weight and not _costly(search, member, first[0]):
             return member, distance, c
@@ -183,6 +183,11 @@ class Hathaway(Method):
         """The candidate for a G that is not finite, if the settings allow one."""
         room = min(self.room(search.data), self.max_order)
         return continuum(search.problem, search.data.known, room, search.noise, w)
+
+    def _single_member(self, search: Search, member: Member) -> Member:
+        """Its atoms may have been fitted apart: in shards, or as proved by all the rows."""
+        weights, theta = self._apart(search, member)
+        return weights, search.data.family.conformed(weights, theta)
 
     def _apart(self, search: Search, member: Member, size: int = 0) -> Member:
         """As a member of the stage's set, or of the first that allows `size` atoms."""
