@@ -9,10 +9,12 @@ import numpy as np
 
 from ..data import Array
 from ..decision import Rule
+from ..losses import SquaredError
 from ..prior import Prior
 from .risks import EXACT_POINTS, Course, Risks, Runs
 
 DRAWS, WORST = 60, 4
+THINNER = 8  # a smooth integrand on so many times fewer points still has seven digits
 LEVEL = 0.94  # of the draws, for a 90% bound: they miss some of the doubt about structure
 
 
@@ -160,6 +162,18 @@ class Regret:
         )
 
     @cached_property
+    def _smooth(self) -> Callable[[Prior], Risks]:
+        """For old rules. Most of an early one's points are surprises to it, and those are slow."""
+        loss = self._rules[-1][2].loss
+        return lru_cache(2)(lambda prior: Risks([prior], loss, self._levels, EXACT_POINTS, THINNER))
+
+    def _is_smooth(self, rule: Rule, truth: Prior) -> bool:
+        """Is it a mean under normal noise on a line, which has no jumps or kinks?"""
+        normal = truth.family.law[:1] == ("norm",) and not truth.family.multivariate
+        plain = rule.dependence is None and len(self._levels) == 1
+        return normal and plain and type(rule.loss) is SquaredError
+
+    @cached_property
     def _current(self) -> Array:
         return self._under(self._rules[-1][2], len(self._segments))
 
@@ -168,6 +182,9 @@ class Regret:
         if not priors:
             return np.array([np.nan])
         if rule.prior is not None:
+            old = self.source == "exact" and draws < DRAWS
+            if old and isinstance(truth := priors[0], Prior) and self._is_smooth(rule, truth):
+                return self._smooth(truth).regrets(rule)
             risks = self._risks if priors is self._priors else self._earlier(segment)
             return risks.regrets(rule, draws)
         # Deciding each row alone is slow, and it lasts only a few rows.

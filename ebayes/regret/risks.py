@@ -103,11 +103,13 @@ def _asked(dependence: Dependence | None, turns: Rows, size: int) -> Rows:
 class Risks:
     """Priors to judge a rule under, each with the points and weights that integrate over it."""
 
-    def __init__(self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int) -> None:
+    def __init__(
+        self, priors: Sequence[Prior], loss: Loss, levels: Array, points: int, thinner: int = 1
+    ) -> None:
         rng = np.random.default_rng(0)
         self.priors, self.rare = priors, TOO_RARE * (points < EXACT_POINTS)
         self._sampled = loss, levels, RUN * points
-        self.each = [_quadrature(prior, levels, points, rng) for prior in priors]
+        self.each = [_quadrature(prior, levels, points // thinner, rng) for prior in priors]
         self.rows = Rows.join(self.each)
         self.policies = [loss.bind(prior) for prior in priors]
         self.posteriors = [claims(prior, r) for prior, r in zip(priors, self.each, strict=True)]

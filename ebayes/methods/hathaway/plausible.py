@@ -1,12 +1,14 @@
 """Mixing distributions that the rows leave plausible, by a weighted likelihood bootstrap."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...data import midpoints
-from ...fitting import Fits, Member, constrained, expect, run_em
+from ...fitting import Fits, Member, Problem, constrained, expect, run_em
 from ...prior import Prior
 from ...step import Method, StageData
 from ...step.correction import at_full_strength, held, with_correction
@@ -18,6 +20,26 @@ from .splits import ELEMENTS, widest_splits
 class Plausible(NamedTuple):
     draws: Sequence[Prior] = ()  # equally likely
     extremes: Sequence[Prior] = ()  # with one atom more, which the rows cannot rule out
+
+
+@dataclass(frozen=True, eq=False)
+class Extremes(Sequence[Prior]):
+    """Found when first asked for, since they are slow and only the upper bound needs them."""
+
+    data: StageData
+    problem: Problem
+    best: Fits
+
+    @cached_property
+    def _found(self) -> list[Prior]:
+        splits = widest_splits(self.problem, expect(self.problem, self.best), self.data.noise)
+        return [self.data.prior(*member) for member in splits]
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._found[index]
 
 
 def plausible(data: StageData, method: Method, draws: int) -> Plausible:
@@ -32,7 +54,7 @@ def plausible(data: StageData, method: Method, draws: int) -> Plausible:
     scores = (ranked.scores - CAUTION * (candidates.order - candidates.order[0])) / search.noise
     # The halves of a split atom are narrower than the others, so the scales must be free.
     best = constrained(Fits.join([candidates[[int(scores.argmax())]]]), *search.ladder[-1])
-    splits = list(widest_splits(problem, expect(problem, best), search.noise))
+    extremes = Extremes(data, problem, best)
     if search.noise > 1:  # only the leader has the precision of all the rows
         candidates, scores = at_full_strength(data, candidates[[0]]), scores[:1]
         problem, candidates = held(data, problem, candidates, method.c)
@@ -56,4 +78,4 @@ def plausible(data: StageData, method: Method, draws: int) -> Plausible:
             members.append(drawn[:2])
     # Shuffled, so that the first few are a fair sample too.
     shuffled = [data.prior(*members[i]) for i in rng.permutation(len(members))]
-    return Plausible(shuffled, [data.prior(*member) for member in splits])
+    return Plausible(shuffled, extremes)
