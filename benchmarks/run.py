@@ -24,6 +24,7 @@ SCRIPTS = [
     "columns",
     "small_tables",
     "regret_bound",
+    "calibration",
     "few_labels",
     "command_line",
     "keyed",

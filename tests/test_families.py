@@ -36,6 +36,11 @@ def learnt(name):
     return early, learner
 
 
+@cache
+def exact_regrets(name):
+    return [learner.regret(BY_NAME[name].truth) for learner in learnt(name)]
+
+
 def first_column(atom, family):
     return float(np.ravel(family.target(atom))[0])
 
@@ -100,7 +105,7 @@ def test_a_stream_gives_the_true_order_and_nears_the_truth(case):
 
 @every_family
 def test_regret_falls(case):
-    early, late = (learner.regret(case.truth) for learner in learnt(case.name))
+    early, late = exact_regrets(case.name)
     # The rows grow 100-fold or more. An early rule may be lucky, so being near Bayes is enough too.
     near = 0.05 if case.name in JUMPS else 0.001
     assert late.current < max(early.current / 15, near * late.bayes_risk)
@@ -108,15 +113,15 @@ def test_regret_falls(case):
 
 def test_a_cauchy_in_a_union_leaves_the_regret_finite():
     (case,) = (case for case in CASES if case.name == "normal or cauchy")
-    assert learnt(case.name)[0].regret(case.truth).current < 5  # far rows are no new θ
+    assert exact_regrets(case.name)[0].current < 5  # far rows are no new θ
 
 
 @every_family
 def test_estimated_regret_is_of_the_right_size(case):
-    early, late = learnt(case.name)
-    assert early.regret().upper > early.regret(case.truth).current / 2
+    (early, late), (first, last) = learnt(case.name), exact_regrets(case.name)
+    assert early.regret().upper > first.current / 2
     # By now sampling error in the Bayes risk is a few per cent at most.
-    assert late.regret().bayes_risk == pytest.approx(late.regret(case.truth).bayes_risk, rel=0.05)
+    assert late.regret().bayes_risk == pytest.approx(last.bayes_risk, rel=0.05)
 
 
 @every_family

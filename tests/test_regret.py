@@ -70,17 +70,13 @@ def test_realised_loss_stands_beside_the_predicted():
         learner.record(0.0, "maybe", 1.0)
 
 
-def test_the_estimate_is_calibrated():
-    figures = []
-    for seed in range(45):
-        truth = (HATHAWAY, THREE, COUNTS)[seed % 3]
-        n = (1000, 4000, 20_000)[seed // 3 % 3]
-        learner = learnt(truth, n, seed, schedule=eb.Schedule(first=100))
-        report = learner.regret()
-        figures.append(np.array([learner.regret(truth).current, report.current, report.upper]) * n)
-    exact, estimate, upper = np.transpose(figures)
-    assert np.mean(exact <= upper) >= 0.88
-    assert 0.5 < np.median(estimate) / np.median(exact) < 2
+def test_an_old_rule_has_the_regret_that_it_had_when_it_was_in_force():
+    """The old one is integrated on fewer points."""
+    x, learner = THREE.sample(400, 0), eb.Learner(schedule=QUICK)
+    learner.learn_many(x[:40])
+    then, index = learner.regret(THREE).current, len(learner.steps)
+    learner.learn_many(x[40:])
+    assert learner.regret(THREE).history[index].regret == pytest.approx(then, rel=1e-6)
 
 
 def test_hathaways_mixture_is_learnt():
