@@ -241,10 +241,10 @@ class Posterior:
             own = log_likelihoods(atom, there, self._rule.resolution, whole=True)[0]
             return self._log_density(there) - own
 
-        known, theta = self._known(rows), atom.theta[0]
-        centre, spread = family.centre(theta[None], known), family.spread(theta[None], known)
+        known, theta = self._known(rows), atom.theta.repeat(len(rows), axis=0)
+        centre, spread = family.centre(theta, known), family.spread(theta, known)
         most = known if family.known == "trials" else family.support[1]
-        probes = [(centre + z * spread + 0 * known).clip(family.support[0], most) for z in PROBES]
+        probes = [(centre + z * spread).clip(family.support[0], most) for z in PROBES]
         share = np.min([ratio(x.round() if family.discrete else x) for x in probes], axis=0)
         chances = np.exp(np.minimum(np.minimum(share, 0) - ratio(rows.x), 0))
         return np.where(rows.missing, 1.0, chances)

@@ -18,6 +18,7 @@ from .likelihood import SHIFT, TILT, Frame, Problem
 from .regression import DOUBT, LOGITS, Regression
 from .sample import effective, standing_for, thinned
 from .search import MOST_PARTS, Found, Search, contrasts
+from .selection import inverse
 from .terms import Basis, Term, bases, inputs_of
 
 SEARCHED = 2048  # rows, on which the parts are sought
@@ -74,12 +75,14 @@ def fitted(setting: Setting, rows: Rows) -> Fitted:
     point, size = found.point, sum(len(basis.design) for basis in own)
     used, errors = np.isfinite(point.ridge), np.zeros(len(point.ridge))
     assert found.covariance is not None
-    errors[used] = np.sqrt(found.covariance.diagonal().clip(0))
+    # Each as if the others were known, since they err together and mostly cancel.
+    errors[used] = inverse(found.covariance, np.zeros(used.sum())).diagonal().clip(TINY**3) ** -0.5
     lines = np.vstack([point.coefs[:TILT], 0 * point.coefs[0], point.tilts @ point.coefs[TILT:]])
     shifts = np.flatnonzero(np.isfinite(point.precisions[SHIFT]))
     start, covariance = np.isfinite(point.holds).sum(), np.zeros((lines.shape[1],) * 2)
     block = slice(start, start + len(shifts))
     covariance[np.ix_(shifts, shifts)] = found.covariance[block, block]
+    covariance = _apportioned(covariance, own + lags, weights)
     terms = _terms(own, lines[:, :size], covariance[:size, :size])
     if law is not None and not lags:
         baseline = replace(baseline, terms=tuple(t._replace(table=t.table[:1]) for t in terms))
@@ -218,6 +221,20 @@ def _within(design: list[Basis], most: int) -> list[Basis]:
     sizes = np.array([len(basis.design) + basis.kind * 0.5 for basis in design])
     order = sizes.argsort(kind="stable")
     return [design[i] for i in np.sort(order[sizes[order].cumsum() <= most])]
+
+
+def _apportioned(covariance: Array, design: list[Basis], w: Array) -> Array:
+    """Scaled so that the groups' variances add up to that of their sum, on the average row."""
+    some = slice(None, None, len(w) // 2048 + 1)
+    columns = np.concatenate([np.empty((0, len(w[some]))), *(b.design[:, some] for b in design)])
+    used = np.flatnonzero(covariance.diagonal())
+    groups = np.repeat(np.arange(len(design)), [len(b.design) for b in design])[used]
+    products = covariance[np.ix_(used, used)] * ((columns[used] * w[some]) @ columns[used].T)
+    whole = np.bincount(groups, products.sum(axis=1))
+    alone = np.bincount(groups, (products * (groups == groups[:, None])).sum(axis=1))
+    scale = np.zeros(len(covariance))
+    scale[used] = np.sqrt((whole / (alone + TINY**3)).clip(0.01, 1))[groups]
+    return covariance * scale * scale[:, None]
 
 
 def _terms(design: list[Basis], lines: Array, covariance: Array) -> tuple[Term, ...]:

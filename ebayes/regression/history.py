@@ -1,7 +1,7 @@
 """What earlier rows say of a row: those of its own unit, and the latest of the whole stream.
 
-A history is Σwy and Σw, faded at several rates. It is kept as if each row had had the features of
-the last, so that it stays true while the features' effects are still being learnt.
+A history is Σwy and Σw, faded at several rates. It is kept as if every row had had average
+features. When their effects are learnt better, the unit's last features say how to put that right.
 """
 
 import math
@@ -38,11 +38,12 @@ class Baseline:
 
     def moved(self, sums: Array, shifts: Array) -> Array:
         """Sums (m, ..., 2, d), had each row's t been so much higher."""
-        if not self.terms:
+        if not shifts.any():
             return sums
         law, shifts = LAWS[type(self.family)], shifts.reshape(-1, *[1] * (sums.ndim - 2))
         usual = float(law.link.mean(self.centre[0]))
-        return np.stack(law.moved(sums[..., 0, :], sums[..., 1, :], shifts, usual), axis=-2)
+        both = np.stack(law.moved(sums[..., 0, :], sums[..., 1, :], shifts, usual), axis=-2)
+        return np.where(shifts[..., None] == 0, sums, both)
 
     def usual(self, inputs: Array) -> Array:
         """(m, d): each row's mean, by its features alone."""
@@ -71,7 +72,7 @@ class Baseline:
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """A unit's line is the count when it was last seen, its sums, and its last row's inputs."""
+    """A unit's line has the count and the offset of its last row, its sums, and that row's inputs."""
 
     most: int = MOST_UNITS
     age: int | None = None  # rows, after which a unit that has not been seen is forgotten
@@ -99,38 +100,34 @@ class Histories:
     def _run(
         self, family: Family, rows: Rows, baseline: Baseline | None, learn: bool
     ) -> tuple[Rows, Histories]:
-        m, d, inputs = len(rows), rows.columns.shape[1], inputs_of(family, rows)
-        shape, now = (len(DECAYS), 2, d), replace(self, n=self.n + len(rows))
-        history, size = np.zeros((m, 2, *shape)), 1 + math.prod(shape)
-        width, counts = size + inputs.shape[1], self.n + np.arange(m) * learn
-        own = _sums(family, rows, baseline) if learn else None
+        inputs, now = inputs_of(family, rows), replace(self, n=self.n + len(rows))
+        history = np.zeros((len(rows), 2, len(DECAYS), 2, rows.columns.shape[1]))
+        own, head = _sums(family, rows, baseline) if learn else None, head_of(history.shape[-1])
         if rows.unit is not None and len(index := np.flatnonzero(rows.unit[:, 0] > 0)):
             index = index[ordered(rows.unit[index]).argsort(kind="stable")]
-            keys, seen = rows.unit[index], counts[index]
+            keys, seen = rows.unit[index], self.n + index * learn
             first = np.append(True, (keys[1:] != keys[:-1]).any(axis=1)) | (not learn)
             starts, age = first.copy(), self.age or math.inf
             starts[1:] |= seen[1:] - seen[:-1] > age
-            lines = np.full((starts.sum(), width), np.nan)
-            lines[first[starts]] = self.units.lines(keys[first], width)
+            lines = np.full((starts.sum(), head + inputs.shape[1]), np.nan)
+            lines[first[starts]] = self.units.lines(keys[first], lines.shape[1])
             lines[seen[starts] - lines[:, 0] > age] = np.nan
-            inputs[index] = _carried(inputs[index], starts, lines[:, size:])
-            run = _Run(baseline, inputs[index], starts, lines, shape)
-            history[index, 0], after = run.through(None if own is None else own[index])
+            inputs[index] = _carried(inputs[index], starts, lines[:, head:])
+            part = None if own is None else own[index]
+            history[index, 0], after = _through(baseline, lines, starts, inputs[index], part)
             if learn:
-                last = np.append(first[1:], True)
-                lines = np.column_stack([seen[last], after[last], inputs[index[last]]])
-                now = replace(now, units=self.units.plus(Layer(keys[last], lines)))
-        if self.in_order and m:
-            starts, line = (np.arange(m) == 0) | (not learn), np.full(width, np.nan)
+                after[:, 0], last = seen, np.append(first[1:], True)
+                now = replace(now, units=self.units.plus(Layer(keys[last], after[last])))
+        if self.in_order and len(rows):
+            starts = (np.arange(len(rows)) == 0) | (not learn)
+            lines = np.full((starts.sum(), head + inputs.shape[1]), np.nan)
             if self.recent is not None:
-                line[: len(self.recent)] = self.recent[:width]
-            run = _Run(baseline, inputs, starts, np.tile(line, (starts.sum(), 1)), shape)
-            history[:, 1], after = run.through(own)
-            now = replace(now, recent=np.concatenate([[0], after[-1], inputs[-1]]))
+                lines[:, : len(self.recent)] = self.recent[: lines.shape[1]]
+            history[:, 1], after = _through(baseline, lines, starts, inputs, own)
+            now = replace(now, recent=after[-1].copy())
         if self.age is not None and learn:
-            now = replace(
-                now, units=replace(now.units, since=max(now.units.since, now.n - self.age))
-            )
+            since = max(now.units.since, now.n - self.age)
+            now = replace(now, units=replace(now.units, since=since))
         known = rows.known
         if family.known is not None and (absent := np.isnan(rows.columns).all(axis=1)).any():
             known = np.where(absent, np.exp(inputs[:, 0]), known)
@@ -138,7 +135,7 @@ class Histories:
 
     def joined(self, others: Sequence[Histories], d: int) -> Histories:
         """Of streams side by side. A unit that is in several has the sums of them all."""
-        now, sums = self, slice(1, 1 + 2 * len(DECAYS) * d)
+        now, sums = self, slice(2, head_of(d))
         for other in others:
             for keys, lines in other.units.whole.layers:
                 lines = lines.copy()
@@ -150,7 +147,7 @@ class Histories:
 
     def recoded(self, recode: Any, d: int) -> Histories:
         """With the features of each line passed through `recode`."""
-        size = 2 + 2 * len(DECAYS) * d
+        size = head_of(d) + 1
 
         def new(lines: Array) -> Array:
             return np.hstack([lines[:, :size], recode(lines[:, size:])])
@@ -160,36 +157,39 @@ class Histories:
         return replace(self, units=replace(self.units, layers=layers), recent=recent)
 
 
-@dataclass(frozen=True)
-class _Run:
-    """Rows in groups. Each group starts from a line, which is NaN if there is none."""
+def head_of(d: int) -> int:
+    """The numbers in a line before its inputs."""
+    return 2 + 2 * len(DECAYS) * d
 
-    baseline: Baseline | None
-    inputs: Array
-    starts: Array
-    lines: Array
-    shape: tuple[int, ...]
 
-    def through(self, own: Array | None) -> tuple[Array, Array]:
-        """The sums before each row, and, flattened, after it."""
-        size, base = 1 + math.prod(self.shape), self.baseline
-        first = np.nan_to_num(self.lines[:, 1:size]).reshape(-1, *self.shape)
-        if base is not None:  # they add up as the sums of a row with average features
-            offsets = base.offsets(self.inputs)
-            first = base.moved(first, -base.offsets(self.lines[:, size:]))
-            own = None if own is None else base.moved(own, -offsets)
-        before = after = first
-        if own is not None:
-            kept = np.where(own[:, None, 1:] > 0, DECAYS[:, None, None], 1.0)
-            after = own[:, None] + np.zeros(self.shape)
-            after[self.starts] += kept[self.starts] * first
-            kept[self.starts] = 0
-            _scan(kept, after)
-            before = np.roll(after, 1, axis=0)
-            before[self.starts] = first
-        if base is not None:
-            before, after = base.moved(before, offsets), base.moved(after, offsets)
-        return before, after.reshape(len(after), -1)
+def _through(
+    baseline: Baseline | None, lines: Array, starts: Array, inputs: Array, own: Array | None
+) -> tuple[Array, Array]:
+    """The sums before each row, and the line after it. Each group of rows starts from a line."""
+    head, offsets = lines.shape[1] - inputs.shape[1], np.zeros(len(inputs))
+    before = after = np.nan_to_num(lines[:, 2:head]).reshape(len(lines), len(DECAYS), 2, -1)
+    if baseline is not None:
+        offsets, stale = baseline.offsets(inputs), lines[:, 1] - baseline.offsets(lines[:, head:])
+        before = after = baseline.moved(before, np.nan_to_num(stale))
+        own = None if own is None else baseline.moved(own, -offsets)
+    if own is not None:
+        before, after = _faded(before, starts, own)
+    after = np.column_stack([0 * offsets, offsets, after.reshape(len(after), -1), inputs])
+    return before if baseline is None else baseline.moved(before, offsets), after
+
+
+def _faded(first: Array, starts: Array, own: Array) -> tuple[Array, Array]:
+    """Row by row in every group at once, so that no digit depends on how the stream was cut."""
+    kept = np.where(own[:, None, 1:] > 0, DECAYS[:, None, None], 1.0)
+    before, own = np.empty((len(own), *first.shape[1:])), own[:, None]
+    rows = np.flatnonzero(starts)
+    before[rows], sizes = first, np.diff(rows, append=len(own))
+    while len(rows := rows[sizes > 1]) > 1:
+        before[rows + 1] = kept[rows] * before[rows] + own[rows]
+        rows, sizes = rows + 1, sizes[sizes > 1] - 1
+    for i in range(rows[0], rows[0] + sizes.max() - 1) if len(rows) else ():  # the longest group
+        np.add(kept[i] * before[i], own[i], out=before[i + 1])
+    return before, kept * before + own
 
 
 def _sums(family: Family, rows: Rows, baseline: Baseline | None) -> Array:
@@ -198,16 +198,6 @@ def _sums(family: Family, rows: Rows, baseline: Baseline | None) -> Array:
     weight = (rows.w * (law.weight(rows.known) if law else 1.0))[:, None] + 0 * y
     y = y if baseline is None else y.clip(*baseline.fences)
     return np.nan_to_num(np.stack([weight * y, weight], axis=1))
-
-
-def _scan(kept: Array, sums: Array) -> None:
-    """sums[i] += kept[i] × sums[i − 1] in turn, by doubling. Both arrays are overwritten."""
-    step = 1
-    while kept[step:, -1].any():
-        sums[step:] += kept[step:] * sums[:-step]
-        kept[step:] *= kept[:-step]
-        kept[kept < TINY] = 0  # or they would be slow subnormals
-        step *= 2
 
 
 def _carried(inputs: Array, starts: Array, stored: Array) -> Array:

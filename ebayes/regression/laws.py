@@ -160,7 +160,7 @@ class Rate(Counted):
         return np.log((x + 0.5) / known), 1 / (x + 0.5)
 
     def moved(self, total: Any, weight: Any, shift: Any, usual: float) -> tuple[Any, Any]:
-        return total, weight * math.e**-shift
+        return total, weight * np.exp(-shift)
 
 
 class Probability(Counted):
@@ -181,8 +181,8 @@ class Probability(Counted):
 
     def moved(self, total: Any, weight: Any, shift: Any, usual: float) -> tuple[Any, Any]:
         # The rarer outcome is what informs, so it is the other that is scaled.
-        hits = total * math.e ** (shift * usual)
-        return hits, hits + abs(weight - total) * math.e ** (shift * (usual - 1))
+        hits = total * np.exp(shift * usual)
+        return hits, hits + abs(weight - total) * np.exp(shift * (usual - 1))
 
     def updated(self, x: Any, known: Any, f: Any, tau: Any) -> tuple[Any, Any, Any]:
         share, mean, _ = super().updated(x, known, f, tau)
@@ -216,7 +216,7 @@ class Amount(Law):
         return f
 
     def moved(self, total: Any, weight: Any, shift: Any, usual: float) -> tuple[Any, Any]:
-        return total * math.e**shift, weight
+        return total * np.exp(shift), weight
 
 
 class Waiting(Amount):

@@ -14,6 +14,7 @@ from ..data import TINY, Array
 
 ENTERS, LEAVES = 0.3, 0.2  # chances that an effect is real
 HEREDITY = 3.0  # on the odds of an input's other effects, if its main one is real
+LEAST = 0.3  # the log Bayes factor that it needs too, however many others are real
 ROUNDS = 6
 
 
@@ -63,8 +64,9 @@ def selected(information: Array, pull: Array, ridge: Array, groups: Groups) -> S
         chances = special.expit(evidence + np.log(odds))
         # One at a time may leave, or two features that say the same would both go.
         best = evidence[~kept].max(initial=0)
-        new = kept | ((chances > ENTERS) & (evidence >= min(best / 2, best - 3)))
-        if kept.any() and chances[worst := np.where(kept, chances, 2).argmin()] < LEAVES:
+        new = kept | ((chances > ENTERS) & (evidence > max(min(best / 2, best - 3), LEAST)))
+        standing = np.where(kept, np.minimum(chances - LEAVES, evidence - LEAST + 0.4), 1)
+        if standing[worst := standing.argmin()] < 0:
             new[worst] = False
         typical = np.add.reduceat(precision, starts) / sizes + TINY**3
         left = np.vecdot(shares, 1 / (1 + variances[:, starts] * typical), axis=0) / shares.sum(0)
