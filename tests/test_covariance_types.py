@@ -112,6 +112,15 @@ def test_a_start_must_have_the_type_and_then_keeps_it(kind):
         started("full")
 
 
+def test_atoms_that_only_all_the_rows_show_keep_one_covariance():
+    """The sample cannot part the first two, so they are fitted apart from the third."""
+    rng = np.random.default_rng(5)
+    places = rng.choice([0, 1.3, 12], 200_000, p=[0.7, 0.2, 0.1])
+    fit = eb.fit(rng.normal(np.outer(places, np.full(8, 8**-0.5))), family("tied"))
+    assert fit.order == 3
+    assert_of_type(fit.prior, "tied")
+
+
 def test_regimes_keep_one_covariance():
     """Online EM moves each atom at its own pace."""
     learner = learnt(groups(5000, source=states(5000) > 0), family("tied"), dependence=Markov())
