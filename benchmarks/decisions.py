@@ -48,7 +48,7 @@ def likelihood(x, grid, poisson):
 
 
 def grid_estimates(x, times, poisson):
-    """Posterior means under a 100-point NPMLE that is refitted at each of the times."""
+    """Claims means under a 100-point NPMLE that is refitted at each of the times."""
     estimates = x.astype(float)
     for a, b in pairwise([*times, len(x)]):
         values, counts = np.unique(x[:a].round(2), return_counts=True)

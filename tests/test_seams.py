@@ -12,7 +12,7 @@ import ebayes as eb
 from ebayes import families, losses
 from ebayes.data import Rows
 from ebayes.decision import rule
-from ebayes.inference import Posterior, RowPrior, blended, claims
+from ebayes.inference import Claims, RowPrior, blended, claims
 from ebayes.summary import Sample, Summary, absorb
 
 
@@ -30,7 +30,7 @@ def test_each_row_may_have_weights_of_its_own():
     rng = np.random.default_rng(0)
     likelihoods, weights = rng.random((3, 50)), rng.dirichlet(np.ones(3), 50).T
     weights[0, 0] = 0
-    posterior, marginal = Posterior(np.log(likelihoods), weights), (weights * likelihoods).sum(0)
+    posterior, marginal = Claims(np.log(likelihoods), weights), (weights * likelihoods).sum(0)
     np.testing.assert_allclose(
         posterior.probabilities, weights * likelihoods / marginal, 1e-12, 1e-99
     )

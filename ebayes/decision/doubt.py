@@ -54,5 +54,5 @@ def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
     shares = np.vstack([row_prior.weights(rows)[order] * ones * (1 - flat), flat * ones])
     parts = np.zeros((3, len(prior)))
     regression = Regression(prior.family, fixed, parts, parts, frame, known=tails.known)
-    each = (np.outer(v, ones) for v in (means, np.maximum(widths, 1e-6 * spread), 0 * means))
-    return regression.believed(rows, Priors(shares, *each, 0.0))
+    means, widths = np.outer(means, ones), np.outer(np.maximum(widths, 1e-6 * spread), ones)
+    return regression.believed(rows, Priors(shares, means, widths, 0 * means, 0.0))

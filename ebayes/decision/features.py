@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import MAX_MAGNITUDE, Array
-from .faults import BadRow
+from ..data import MAX_MAGNITUDE, Array, BadRow
 
+NUMBERS = Real, Decimal, np.bool_
 MOST_FEATURES = 256
 MOST_NAMED = 1000  # levels of one feature; later ones are all taken as unseen
 
@@ -59,7 +59,7 @@ def of_one_row(given: Any) -> Any:
 
 
 def hashed(units: Any, m: int) -> Array:
-    """(m, 2): each unit's name as 104 bits, or zeros if it has none. 7, 7.0 and "7" are one unit."""
+    """(m, 2): each unit's name as 104 bits, or zeros if it has none. 7, 7.0 and "7" are one."""
     values = _listed("unit", units, m)
     try:
         places = {value: i for i, value in enumerate(dict.fromkeys(values))}
@@ -194,7 +194,7 @@ def _codes(
             continue
         if feature is None:
             feature, levels = Feature(name), {} if text else None
-        if not (text or isinstance(value, Real | Decimal | np.bool_)):
+        if not (text or isinstance(value, NUMBERS)):
             cause = f"its feature {name!r} is {value!r:.60}, which is neither a number nor text"
         elif levels is not None:
             if learn and len(levels) < MOST_NAMED:
@@ -227,10 +227,7 @@ def _absent(value: Any) -> bool:
 
 def _label(value: Any) -> str:
     """A number is written one way, whatever its type."""
-    if (
-        isinstance(value, Real | Decimal | np.bool_)
-        and abs(value) < math.inf
-        and value == int(value)
-    ):
-        return str(int(value))
+    number: Any = value
+    if isinstance(value, NUMBERS) and abs(number) < math.inf and number == int(number):
+        return str(int(number))
     return str(value)

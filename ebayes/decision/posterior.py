@@ -249,7 +249,7 @@ class Posterior:
         chances = np.exp(np.minimum(np.minimum(share, 0) - ratio(rows.x), 0))
         return np.where(rows.missing, 1.0, chances)
 
-    def _known(self, rows: Rows) -> Array:
+    def _known(self, rows: Rows) -> Any:
         return np.nan_to_num(rows.each_known, nan=1.0)
 
     def _null(self, null: float) -> Prior:

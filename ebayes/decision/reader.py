@@ -1,7 +1,7 @@
 """From what users pass to checked rows."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import MAX_DIMENSION, MAX_MAGNITUDE, TINY, Array, Rows
-from ..families import Extensible, Family, MultivariateNormal, Normal, Restricted, faults
-from .faults import BadRow
+from ..data import MAX_DIMENSION, MAX_MAGNITUDE, Array, BadRow, Rows, floats, frame_floats, per_row
+from ..families import Extensible, Family, MultivariateNormal, Normal, Restricted, faults, known_of
 from .features import Features, encoded, hashed, of_one_row
 
 Quick = Callable[[Any, Any, Any, Any], tuple[Any, float] | None]
@@ -56,15 +55,15 @@ class Reader:
         """The rows, with NaN for what is missing, and this reader once it has seen them."""
         try:
             reader, x = self._table(X, learn)
-            family, w = reader.family or Normal(), _column("w", 1.0 if w is None else w, len(x))
-            rows = Rows(x, w=w, known=_known(family, given, x))
+            family, w = reader.family or Normal(), per_row("w", 1.0 if w is None else w, len(x))
+            rows = Rows(x, w=w, known=known_of(family, given, x))
             if family.known == "se" and np.any(empty := rows.known == np.inf):  # it says nothing
                 x, known = np.where(empty, np.nan, x.T).T, np.where(empty, np.nan, rows.known)
                 rows = replace(rows, x=np.ascontiguousarray(x), known=known)
             _check(family, rows, learn)
             if features is not None or self.features:
-                known, table = encoded(self.features, features, len(x), learn)
-                reader, rows = replace(reader, features=known), replace(rows, features=table)
+                named, table = encoded(self.features, features, len(x), learn)
+                reader, rows = replace(reader, features=named), replace(rows, features=table)
             if unit is not None:
                 rows = replace(rows, unit=hashed(unit, len(x)))
         except BadRow as bad:
@@ -141,14 +140,12 @@ class Reader:
         reader, names = self, None
         if hasattr(X, "columns"):
             names = list(X.columns)
-            if len(set(names)) < len(names):
-                raise ValueError(f"the columns' names must be distinct, not {names}")
-            x = np.column_stack([_floats(X[name]) for name in names])
+            x = frame_floats(X)
         else:
             X = X if hasattr(X, "__array__") else list(X)
             if isinstance(X, list) and any(issubclass(kind, Mapping) for kind in set(map(type, X))):
                 names, X = self._records(X)
-            x = _floats(X, copy=learn)  # only rows that are learnt outlive the call
+            x = floats(X, copy=learn)  # only rows that are learnt outlive the call
         if x.ndim not in (1, 2):
             raise ValueError(f"rows must be numbers or vectors, not of shape {x.shape[1:]}")
         x = x[:, None] if x.ndim == 1 else x
@@ -197,59 +194,6 @@ class Reader:
         x = np.column_stack([x, np.full(len(x), np.nan)])
         x = x[:, [names.index(name) if name in names else -1 for name in columns]]
         return replace(self, dimension=self.dimension and len(columns), columns=columns), x
-
-
-def _floats(values: Any, copy: bool = True) -> Array:
-    """As float64, with NaN for None and other marks of a missing value."""
-    if type(values).__name__ == "MaskedArray":
-        return np.array(values.astype(float).filled(np.nan))
-    if getattr(getattr(values, "dtype", None), "kind", "f") in "cmM":
-        raise ValueError(f"values must be real numbers, not {values.dtype}")
-    try:
-        return np.array(values, float, copy=copy or None)
-    except TypeError, ValueError, OverflowError:
-        pass
-    table, width = [], None
-    for i, row in enumerate(values):
-        vector = isinstance(row, Iterable) and not isinstance(row, str | bytes)
-        cells = [_float(i, cell) for cell in row] if vector else [_float(i, row)]
-        if vector or not math.isnan(cells[0]):
-            width = width or len(cells)
-            if len(cells) != width:
-                raise BadRow(i, f"it has {len(cells)} columns, where {width} should be")
-        table.append(cells)
-    x = np.array([np.broadcast_to(cells, width or 1) for cells in table])
-    return x[:, 0] if x.shape[1] == 1 else x
-
-
-def _float(index: int, value: Any) -> float:
-    try:
-        return math.nan if value is None or str(value) == "<NA>" else float(value)
-    except TypeError, ValueError, OverflowError:
-        raise BadRow(index, f"{value!r:.60} is not a number") from None
-
-
-def _column(name: str, values: Any, m: int) -> Array:
-    if hasattr(values, "__iter__") and not hasattr(values, "__len__"):
-        values = list(values)
-    many = np.ndim(values) != 0
-    column = _floats(values if many else [values])
-    if many and column.shape != (m,):
-        raise ValueError(f"{name} must hold one number for each of {m} rows, not {column.shape}")
-    return column if many else np.full(m, column[0])
-
-
-def _known(family: Family, given: dict[str, Any], x: Array) -> Array | float:
-    for name, values in given.items():
-        if values is not None and name != family.known:
-            raise ValueError(f"{type(family).__name__} takes no {name}=")
-    values = given.get(family.known or "")
-    if values is not None:
-        known = _column(str(family.known), values, len(x))
-        return np.where(np.abs(known) < TINY, 0.0, known)
-    if family.default_known is None and not (len(x) and np.isnan(x).all()):
-        raise ValueError(f"{type(family).__name__} needs each row's {family.known}=")
-    return family.default_known or 1.0
 
 
 def _check(family: Family, rows: Rows, learn: bool) -> None:

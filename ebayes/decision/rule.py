@@ -148,7 +148,7 @@ class Rule:
         return self.dependence if isinstance(self.dependence, Level) else None
 
     def shares(self, rows: Rows) -> Array:
-        """(k, m): each atom's posterior. Under a regression it has the θs that are nearest to it."""
+        """(k, m): each atom's posterior. Under a regression it has the θs nearest to it."""
         if isinstance(regression := self.own_points, Regression) and self.prior is not None:
             return nearest(regression.believed(self.placed(rows)), self.prior, regression.known)
         return self.believed(rows)[0]

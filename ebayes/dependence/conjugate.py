@@ -16,7 +16,7 @@ from scipy import special
 from ..data import TINY, Array, Rows
 from ..families import Binomial, Family, NegativeBinomial, NormalMeans, Poisson
 from ..families.base import ARRAYS
-from ..inference import Belief, Posterior
+from ..inference import Belief, Claims
 from .base import Compiled, scores_between
 from .residuals import VALUES, One
 
@@ -164,7 +164,7 @@ class Conjugates(Compiled):
         return values.reshape(-1, len(rows), 1), chances.reshape(-1, len(rows))
 
     def log_density(self, rows: Rows, width: float) -> Array:
-        posterior = Posterior(self.log_likelihoods(rows), self.weights[:, None])
+        posterior = Claims(self.log_likelihoods(rows), self.weights[:, None])
         return posterior.log_marginal + self.law.log_base(rows.x, rows.known)
 
     def scores(self, rows: Rows, first: int) -> Array:
@@ -204,5 +204,5 @@ class Conjugates(Compiled):
         _, known, f, c = self._priors(rows)
         y = self.family.position(rows)
         own = np.where(said := ~(rows.missing | np.isnan(y)), self.law.information(known), 0)
-        shares = Posterior(self.log_likelihoods(rows), self.weights[:, None]).probabilities
+        shares = Claims(self.log_likelihoods(rows), self.weights[:, None]).probabilities
         return shares, f + own / (own + c) * np.where(said, y - f, 0), c + own, f

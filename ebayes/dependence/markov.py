@@ -10,7 +10,7 @@ import numpy as np
 
 from ..chain import Chain
 from ..data import BLOCK, Array, Rows
-from ..inference import Posterior, log_likelihoods, scaled
+from ..inference import Claims, log_likelihoods, scaled
 from ..inference.filtering import LEAST_LIKELIHOOD, LEAST_MOVE, predicted
 from ..inference.tails import SPIKE
 from ..prior import Prior
@@ -78,7 +78,7 @@ class Markov(Dependence):
         family = self.prior.family
         felt = not family.discrete and family.spread(self.prior.theta, self._known).min() < width
         log = log_likelihoods(self.prior, rows, max(self.resolution, width * felt), whole=True)
-        return Posterior(log, self._weights(rows)).log_marginal
+        return Claims(log, self._weights(rows)).log_marginal
 
     def scores(self, rows: Rows, first: int) -> Array:
         return normal_scores(self.prior, self._weights(rows), rows, self._half, first)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..data import Array, Rows
-from ..inference import Belief, Opening, Posterior, RowPrior, log_density, log_interval
+from ..inference import Belief, Claims, Opening, RowPrior, log_density, log_interval
 from ..prior import Prior
 from .base import Compiled, dither, normal_scores
 from .forecast import weighted_gain
@@ -84,7 +84,7 @@ class Mixture(Compiled):
             log = family.log_density(theta, r)
         if not family.multivariate and (width := max(width, self.rounding.item())):
             log = log_interval(family, theta, r, width / scale[:, 0], log)
-        log = Posterior(log, self.prior.weights[:, None]).log_marginal
+        log = Claims(log, self.prior.weights[:, None]).log_marginal
         return log - (np.log(scale) * ~np.isnan(r.columns)).sum(axis=1)
 
     def scores(self, rows: Rows, first: int) -> Array:

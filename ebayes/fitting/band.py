@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import TINY, Array, Cdf, Rows
 from ..families import Family, Vectors
-from ..inference import Posterior
+from ..inference import Claims
 from ..summary import Empirical, Histogram
 from .em import Problem
 
@@ -76,7 +76,7 @@ class Band:
         if self.gaps is None:
             return self
         family, rows, unseen = self.gaps
-        posterior = Posterior(family.log_kernel(theta, rows), weights[:, None]).probabilities
+        posterior = Claims(family.log_kernel(theta, rows), weights[:, None]).probabilities
         surplus = (posterior - weights[:, None]) @ unseen
         surplus = surplus.repeat([len(points) for _, points in self.views], axis=1)
         return replace(self, heights=self.heights + np.vecdot(surplus.T, cdfs.T), gaps=None)

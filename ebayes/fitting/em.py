@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import TINY, Array, Rows
 from ..families import Constraint, Family, Vectors, searched
-from ..inference import Posterior, log_interval
+from ..inference import Claims, log_interval
 from ..inference.filtering import Smoothed
 from .transitions import Turns, transitions
 
@@ -77,16 +77,16 @@ class Problem:
         if not self.resolution:
             return log, None
         log += self.family.log_base(self.nodes)
-        within = Posterior(log.reshape(*log.shape[:-1], 3, -1), SHARES[:, None])
+        within = Claims(log.reshape(*log.shape[:-1], 3, -1), SHARES[:, None])
         log = log_interval(self.family, theta, self.rows, self.resolution, within.log_marginal)
         return log, within.probabilities
 
-    def by_mass(self, fits: Fits, resp: Array, rounded: bool) -> Posterior | None:
+    def by_mass(self, fits: Fits, resp: Array, rounded: bool) -> Claims | None:
         """The posterior under the family's `log_mass`, where that is not its density."""
         if self.steps is None or not (vectors := self.family.ability(Vectors)):
             return None
         log = vectors.log_mass(fits.theta, self.rows, resp, self.steps if rounded else None)
-        return None if log is None else Posterior(log, fits.weights[..., None])
+        return None if log is None else Claims(log, fits.weights[..., None])
 
     def log_density(self, log_mix: Array) -> Array:
         """Of the rows, from an E-step's `log_mix`."""
@@ -294,9 +294,9 @@ def _responsibilities(
 ) -> tuple[Array, Array | None, Callable[[], Array]]:
     """With a chain's moves, and the rows' log densities if they are asked for."""
     log, within = problem.log_likelihoods(fits.theta)
-    posterior: Posterior | Smoothed
+    posterior: Claims | Smoothed
     if problem.turns is None or fits.transition is None:
-        posterior, moves = Posterior(log, fits.weights[..., None]), None
+        posterior, moves = Claims(log, fits.weights[..., None]), None
     else:
         posterior = problem.turns.smoothed(log, fits.weights, fits.transition)
         moves = posterior.moves

@@ -42,7 +42,7 @@ class Belief(NamedTuple):
     def above(self, t: Any, family: Family) -> Array:
         """(m, d): the chance that θ > t."""
         bounds = bounds_of(family)
-        return _above(*np.broadcast_arrays(self.shares[..., None], self.mean, self.sd, t), bounds)
+        return _above(bounds, self.shares[..., None], self.mean, self.sd, t)
 
     def quantile(self, q: float, family: Family) -> Array:
         """(m, d): the least t with a chance of q that θ ≤ t."""
@@ -56,7 +56,7 @@ class Belief(NamedTuple):
 
         def short(u: Array, i: Array) -> Array:
             parts = (v[:, i] for v in (shares, means, sds))
-            excess = 1 - q - _above(*np.broadcast_arrays(*parts, centre[i] + u * reach[i]), bounds)
+            excess = 1 - q - _above(bounds, *parts, centre[i] + u * reach[i])
             return np.where(np.abs(excess) < 1e-14, 1e-14, excess)  # the least, of a flat stretch
 
         limits = {"xatol": CLOSE, "xrtol": 0.0, "fatol": 0.0}
@@ -128,8 +128,9 @@ def next_points(values: Array, chances: Array, family: Family) -> Points:
     return Points(values, chances, not family.discrete, listed, np.asarray)
 
 
-def _above(shares: Array, mean: Array, sd: Array, t: Array, bounds: Bounds) -> Array:
+def _above(bounds: Bounds, *given: Any) -> Array:
     """Summed over the first axis. Only the humps that count are asked, since a beta is slow."""
+    shares, mean, sd, t = np.broadcast_arrays(*given)
     tails, humps = (mean > t).astype(float), (sd > 0) & (shares > NEGLIGIBLE)
     mean, sd, t = mean[humps], sd[humps], t[humps]
     with np.errstate(over="ignore"):

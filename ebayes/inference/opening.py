@@ -8,7 +8,7 @@ from scipy import special
 from ..data import TINY, Array, Rows
 from ..prior import Prior
 from .likelihood import log_likelihoods
-from .posterior import Posterior
+from .posterior import Claims
 from .tails import DEGREES, Tails
 
 MOST_ROWS = 512  # that the weights are judged on
@@ -46,7 +46,7 @@ def opening_of(prior: Prior, best: Prior, rows: Rows, resolution: float) -> Open
     prior, best = prior.core, best.core
     tails = Tails(prior, rows.typical_known() or 1.0, n, resolution)
     log = log_likelihoods(prior, rows, resolution, whole=True)
-    posterior = Posterior(log.copy(), prior.weights[:, None])
+    posterior = Claims(log.copy(), prior.weights[:, None])
     claim = posterior.probabilities
     # An atom that one row alone has made would not have been there to explain it.
     part = claim / (claim @ rows.w + TINY)[:, None]
@@ -98,7 +98,7 @@ def _laws(tails: Tails, rows: Rows, log: Array, left: Array) -> list[Array]:
         sharp, (wide, shown) = weights * left**tails.prior.dimension, tails.log_between(rows)
         both = np.vstack([log, wide]), np.vstack([sharp * (1 - shown), weights * shown])
         laws = [(log, sharp), both]
-    return [Posterior(*law).log_marginal for law in laws]
+    return [Claims(*law).log_marginal for law in laws]
 
 
 def _telling(fit: Array, w: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ def log_joint(log: Array, weights: Array) -> Array:
     return log
 
 
-class Posterior:
+class Claims:
     """Over k atoms, for each of m rows. It takes over the array of log-likelihoods."""
 
     novel: Array | None = None  # (m,): the chance that θ is none of them, if any row has one
@@ -35,7 +35,7 @@ class Posterior:
 
 def mixture(prior: Prior, rows: Rows) -> tuple[Array, Array]:
     """For rows as they are fitted: the posteriors (k, m), and the mixture's log density."""
-    posterior = Posterior(prior.family.log_kernel(prior.theta, rows), prior.weights[:, None])
+    posterior = Claims(prior.family.log_kernel(prior.theta, rows), prior.weights[:, None])
     return posterior.probabilities, posterior.log_marginal + prior.family.log_base(rows)
 
 
@@ -45,4 +45,4 @@ def log_density(prior: Prior, rows: Rows) -> Array:
 
 def claims(prior: Prior, rows: Rows) -> Array:
     """(k, m): each atom's share of any rows, under G itself."""
-    return Posterior(log_likelihoods(prior, rows), prior.weights[:, None]).probabilities
+    return Claims(log_likelihoods(prior, rows), prior.weights[:, None]).probabilities

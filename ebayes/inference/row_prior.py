@@ -11,7 +11,7 @@ from ..data import TINY, Array, Rows
 from ..prior import Prior
 from .likelihood import log_likelihoods
 from .opening import Opening
-from .posterior import Posterior, log_density
+from .posterior import Claims, log_density
 from .tails import Tails
 
 # A chance of surprise up to this is taken as none, and a greater one is lowered to match. So
@@ -36,18 +36,18 @@ class RowPrior:
     def log_likelihoods(self, rows: Rows, whole: bool = False) -> Array:
         return log_likelihoods(self.prior, rows, self.resolution, whole)
 
-    def posterior(self, rows: Rows) -> Posterior:
+    def posterior(self, rows: Rows) -> Claims:
         prior, weights = self.prior, self.weights(rows)
         plain = prior.idle is None and prior.redundant is None
-        posterior = Posterior(self.log_likelihoods(rows, plain and bool(self.opening)), weights)
+        posterior = Claims(self.log_likelihoods(rows, plain and bool(self.opening)), weights)
         if self.opening is None:
             return posterior
-        whole = posterior if plain else Posterior(self.log_likelihoods(rows, True), weights)
+        whole = posterior if plain else Claims(self.log_likelihoods(rows, True), weights)
         if prior.redundant is None:
             self._open(posterior, rows, whole)
             return posterior
         # Such a column has no say in what is a surprise, unless it has left its formula.
-        core = Posterior(log_likelihoods(prior.core, rows := prior.cored(rows), 0, True), weights)
+        core = Claims(log_likelihoods(prior.core, rows := prior.cored(rows), 0, True), weights)
         self._open(posterior, rows, core)
         if (broken := whole.log_marginal < core.log_marginal + self._thinness - BROKEN).any():
             posterior.novel = np.where(
@@ -60,7 +60,7 @@ class RowPrior:
         weights, opening = self.weights(rows), self.opening
         log = self.log_likelihoods(rows, whole=True)
         if opening is None or self.prior.redundant is not None:
-            return Posterior(log, weights).log_marginal
+            return Claims(log, weights).log_marginal
         tails, weights = self.tails, weights * np.ones(len(rows))
         novel, shown = tails.log_novel(rows)
         if opening.between:
@@ -76,7 +76,7 @@ class RowPrior:
             settled = weights[tails.settled] / weights[tails.settled].sum(axis=0)
             log = np.vstack([log, *tails.log_wild(rows)])
             weights = np.vstack([weights * (1 - wild.sum()), *(w * settled for w in wild)])
-        old = Posterior(log, weights).log_marginal + np.log1p(-opening.novel * shown)
+        old = Claims(log, weights).log_marginal + np.log1p(-opening.novel * shown)
         return np.logaddexp(old, novel + math.log(opening.novel))
 
     @cached_property
@@ -120,7 +120,7 @@ class RowPrior:
         row = Rows.of(prior.family.centre(prior.theta[:1], 1.0))
         return (log_density(prior, row) - log_density(prior.core, prior.cored(row))).item()
 
-    def _open(self, posterior: Posterior, rows: Rows, whole: Posterior) -> None:
+    def _open(self, posterior: Claims, rows: Rows, whole: Claims) -> None:
         """Weigh the rows that may be surprises again, by the densities in `whole`."""
         usual = not np.ndim(rows.known) and rows.known == self.tails.known
         least = self._usually if usual else self._least(rows.known)
@@ -146,14 +146,14 @@ class RowPrior:
         if opening.between:
             wide, shown = tails.log_between(rows)
             shown = opening.between * shown
-            novel = np.logaddexp(novel, Posterior(wide, self.weights(rows) * shown).log_marginal)
+            novel = np.logaddexp(novel, Claims(wide, self.weights(rows) * shown).log_marginal)
             kept = atoms * (1 - shown) + TINY * atoms
             felt = _felt(novel, old + np.log(kept.sum(axis=0)))
             return atoms + felt * (kept / kept.sum(axis=0) - atoms), felt
         if not (surprise := _felt(novel, old)).any() or not self.prior.free_noise:
             return atoms, surprise
         shares = np.outer(opening.wild, self.prior.weights[tails.settled]).reshape(-1, 1)
-        wild = Posterior(tails.log_wild(rows).reshape(len(shares), -1), shares).log_marginal
+        wild = Claims(tails.log_wild(rows).reshape(len(shares), -1), shares).log_marginal
         return atoms + surprise * (tails.nearest(rows) - atoms), _felt(
             novel, np.logaddexp(old, wild)
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data import TINY, Array, Rows
 from ..decision import Rule
-from ..inference import Posterior
+from ..inference import Claims
 from ..prior import Prior
 from .groups import split
 from .likeness import FEATURES, RankScores, correlations, standard_error
@@ -115,7 +115,7 @@ class Common:
             held, weight = mass[group[index]], w[index, None, None]
             totals = held.sum(axis=2, keepdims=True)
             shares = totals / (whole := totals.sum(axis=1, keepdims=True))
-            posterior = Posterior(log[:, index], (held / whole).reshape(len(index), -1).T)
+            posterior = Claims(log[:, index], (held / whole).reshape(len(index), -1).T)
             posteriors[:, index], marginals[index] = posterior.probabilities, posterior.log_marginal
             claim = posterior.probabilities.T.reshape(held.shape).sum(axis=2, keepdims=True)
             if self.tau:  # the row is this atom's with probability `claim`, else it says nothing

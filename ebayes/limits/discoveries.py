@@ -70,7 +70,7 @@ class Discoveries(Limited):
         return called, chances
 
     def _first_allowed(self, p: Array) -> int:
-        """The row at which the bets have won 1 / fdr. By Ville's inequality that is rare by luck."""
+        """The row at which the bets have won 1 / fdr. By Ville's inequality luck seldom does."""
         if self._wealth is None:
             return 0
         odds = KAPPAS * np.maximum(p, LEAST_P)[:, None] ** (KAPPAS - 1)

@@ -35,10 +35,10 @@ def alarmed(model: Model, options: Options, n: float, seen: Rows) -> Model | Non
     places, clear = drift.moved(before, seen, prior)
     if model.predictor is not None and not clear:
         return None
-    if model.cases.rows and (tried := model.stepping(options, n, urgent=True)).rule.regression:
-        scores = tried.rule.regression.scores(model.cases.latest(len(seen)), 0)
+    if model.cases.rows and (again := model.stepping(options, n, urgent=True)).rule.regression:
+        scores = again.rule.regression.scores(model.cases.latest(len(seen)), 0)
         if not drift.moved(predicted, Rows.of(scores), None)[1]:
-            return tried
+            return again
     if options.wish:
         stretches = earlier.stretches(model.steps, model.changes)
         back = not isinstance(model.dependence, Level) and earlier.have_returned(stretches, fresh)

@@ -10,7 +10,7 @@ from ..data import Array, Rows
 from ..decision import Reader
 from ..decision.features import Features, recoded
 from ..families import Family
-from ..inference import Posterior, log_likelihoods
+from ..inference import Claims, log_likelihoods
 from ..memory import Memory
 from ..methods import Hathaway
 from ..prior import Prior
@@ -18,7 +18,6 @@ from ..regression import LAWS, Baseline, Fitted, Regression, Setting, fitted
 from ..regression.sample import LATEST, effective, together
 from ..regression.search import MOST_PARTS
 from ..step import StageData, Step
-from ..summary import Summary
 from .options import Options
 
 # In log-likelihood, after all prices: the lead that a regression needs. A row's own se, exposure
@@ -85,10 +84,8 @@ def regressed(
     """The step, with the regression that pays, if any. `again` if a try is due in any case."""
     if cases.rows is None:
         due = again or step.j % IDLE_PERIOD == 0
-        rows = own_rows(options, reader, data.summary) if due and not step.dependence else None
-        return replace(
-            step, regression=rows and paying(options, reader, rows, step, data)[0]
-        ), cases
+        found = by_own(options, reader, step, data) if due else None
+        return replace(step, regression=found), cases
     if len(cases.rows) < FEWEST:
         return step, cases
     regression, baseline = paying(options, reader, cases.rows, step, data)
@@ -103,21 +100,23 @@ def regressed(
     return replace(step, regression=regression, dependence=None), cases
 
 
-def own_rows(options: Options, reader: Reader, summary: Summary) -> Rows | None:
-    """The summary's own rows, if their se, exposure or trials may be a feature."""
+def by_own(options: Options, reader: Reader, step: Step, data: StageData) -> Regression | None:
+    """On the rows' own se, exposure or trials, for which the summary's rows will do."""
     wanted = options.known_as_feature and options.open and options.loss.points > 1
-    if not (wanted and summary.varied and type(reader.family) in LAWS):
+    if not (wanted and data.summary.varied and type(reader.family) in LAWS) or step.dependence:
         return None
-    sample = summary.as_sample()
+    sample = data.summary.as_sample()
     rows = sample.rows
     # A row that stands for several is still only one, for what it shows beside its own value.
     stands = np.maximum(rows.w, 1) if sample.balanced else 1 + sample.noise / rows.w
     rows = replace(rows, w=rows.w / stands, importance=stands)
-    return rows if rows.w.sum() >= FEWEST_OWN and len(rows) >= FEWEST else None
+    enough = rows.w.sum() >= FEWEST_OWN and np.count_nonzero(rows.known) >= FEWEST
+    return paying(options, reader, rows, step, data)[0] if enough else None
 
 
 def setting_of(options: Options, reader: Reader, resolution: float) -> Setting:
-    assert reader.family is not None and isinstance(method := options.method, Hathaway)
+    method = options.method
+    assert reader.family is not None and isinstance(method, Hathaway)
     texts = [feature.levels is not None for feature in reader.features]
     most = min(MOST_PARTS, method.max_order)
     return Setting(reader.family, texts, None, most, options.known_as_feature, resolution)
@@ -141,7 +140,7 @@ def paying(
     if type(family) in LAWS and options.loss.points > 1 and len(exact) < len(prior):
         atoms = _kept(prior, exact) if exact else None
         own = done if done and not exact else fitted(setting._replace(atoms=atoms), rows)
-        plain = Posterior(log_likelihoods(prior, rows, whole=True), prior.weights[:, None])
+        plain = Claims(log_likelihoods(prior, rows, whole=True), prior.weights[:, None])
         # Gₙ has been fitted to these rows too, and pays for its atoms as a regression does.
         price = step.order * (1 + math.log(effective(family, rows).sum() + 1) / 2) + 1
         ahead = lead(own.regression, rows, plain.log_marginal) - own.price + price

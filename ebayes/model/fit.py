@@ -21,7 +21,7 @@ from ..step import Method
 from ..summary import Sample, Summary
 from . import sampling
 from .batch import Plain, stepped
-from .cases import FEWEST, lead, own_rows, paying, setting_of
+from .cases import FEWEST, by_own, lead, paying, setting_of
 from .criteria import parameters
 from .options import Options
 
@@ -144,7 +144,8 @@ class Fit:
         if loss.points == 1:  # it names atoms, so only their weights can change
             options = self._options.model_copy(update={"loss": loss})
             named = replace(record, prior=prior)
-            regression = rows and paying(options, self._reader, self._cases(rows), named, data)[0]
+            cases = rows and self._cases(rows)
+            regression = paying(options, self._reader, cases, named, data)[0] if cases else None
         given = prior, loss, self._reader, record.resolution, record.opening
         if regression is None:
             return Rule(*given, record.dependence, ahead)
@@ -162,7 +163,7 @@ class Fit:
         return Posterior(self.rule(), self.rows()).among(self._summary)
 
     def rows(self) -> Rows:
-        """Those that were fitted, each with what was known before it, as `Rule.assess` takes them."""
+        """Those that were fitted, each with what was known before it, for `Rule.assess`."""
         if (dependence := self.dependence) is not None:
             return replace(self._rows, ahead=dependence.followed(self._turns).ahead)
         rows = self._regressed.rows
@@ -197,8 +198,7 @@ class Fit:
         options, reader = self._options, self._reader
         if not self._asked:
             record, data, *_ = self._plain
-            own = None if record.dependence else own_rows(options, reader, data.summary)
-            return Regressed(own and paying(options, reader, own, record, data)[0])
+            return Regressed(by_own(options, reader, record, data))
         in_order = self._wanted.histories().in_order
         family, blank = reader.family, replace(options.histories(), in_order=in_order)
         assert family is not None
@@ -277,7 +277,12 @@ def fit(
     assert reader.family is not None
     method.admit(reader.family, sampling.as_frequencies(used.alone(), sampling.totals_of(used)))
     wanted.suit(reader.family)
-    settings = {"family": family, "method": method, "resolution": resolution, "seed": seed}
+    settings: dict[str, Any] = {
+        "family": family,
+        "method": method,
+        "resolution": resolution,
+        "seed": seed,
+    }
     options = Options(
         **settings, known_as_feature=known_as_feature, max_units=max(2 * len(rows), 16)
     )

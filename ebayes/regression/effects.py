@@ -16,7 +16,7 @@ HISTORIES = "(the unit's history)", "(the latest rows)"
 def effects(regression: Regression | None, features: Sequence[Any]) -> list[dict[str, Any]]:
     """A feature that does not pay has one record, with `used` False."""
     terms = {term.column: term for term in regression.terms} if regression else {}
-    records = []
+    records: list[dict[str, Any]] = []
     if regression and 0 in terms:
         records += _records(regression, f"({regression.family.known})", terms[0], None)
     for column, (name, levels) in enumerate(features, 1):

@@ -139,6 +139,7 @@ def _searched(
 
 def _problem(setting: Setting, law: Law | None, rows: Rows, w: Array) -> Problem:
     x, known, logs = rows.x, rows.each_known, []
+    base: Array | float
     if setting.atoms is not None:
         logs.append(log_likelihoods(setting.atoms, rows, whole=True))
     if law is None:

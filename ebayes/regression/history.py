@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import TINY, Array, Rows
+from ..data import Array, Rows
 from ..dependence.level import positions
 from ..families import Family
 from .laws import LAWS
@@ -20,6 +20,7 @@ from .units import MOST_UNITS, Layer, Units, ordered
 
 DECAYS = np.array([0.0, 0.7, 0.95, 1.0])  # from one row to the next
 SWEEPS = 8  # times that the cap on units is enforced, in as many rows as it allows units
+NO_UNITS = Units()
 LAGS = len(DECAYS) + 1  # for each history and column
 
 
@@ -50,7 +51,7 @@ class Baseline:
         law, t = LAWS.get(type(self.family)), self.centre + self.offsets(inputs)[:, None]
         return t if law is None else law.mean(t)
 
-    def doubts(self, usual: Array, worths: Array) -> Array:
+    def doubts(self, usual: Array, worths: Any) -> Array:
         """The worths for rows of these means. A rate of 0.01 needs more exposure than one of 1."""
         law = LAWS.get(type(self.family))
         if law is None or not law.counts:
@@ -72,12 +73,12 @@ class Baseline:
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """A unit's line has the count and the offset of its last row, its sums, and that row's inputs."""
+    """A unit's line has its last row's count and offset, its sums, and that row's inputs."""
 
     most: int = MOST_UNITS
     age: int | None = None  # rows, after which a unit that has not been seen is forgotten
     in_order: bool = False  # have the stream's latest rows a say?
-    units: Units = Units()
+    units: Units = NO_UNITS
     recent: Array | None = None  # the stream's own line
     n: int = 0
 
@@ -87,7 +88,8 @@ class Histories:
 
     def after(self, family: Family, rows: Rows, base: Baseline | None) -> tuple[Rows, Histories]:
         """With their histories as they come in turn; and the histories after them."""
-        period, parts, now, start = max(self.most // SWEEPS, 1), [], self, 0
+        period, now, start = max(self.most // SWEEPS, 1), self, 0
+        parts: list[Rows] = []
         while start < len(rows) or not parts:
             if not now.n % period:  # at fixed counts, however the rows are cut
                 now = replace(now, units=now.units.latest(now.most - period))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import BLOCK, TINY, Array
 from ..families.base import ARRAYS
-from ..inference import Posterior
+from ..inference import Claims
 from .laws import Law
 
 SHIFT, WIDTH, TILT = 0, 1, 2  # the roles of a coefficient; there may be several tilts
@@ -111,7 +111,7 @@ def weighed(problem: Problem, point: Point) -> Weighed:
         widths = frame.widths(point.parts[WIDTH, fixed:, None] + effects[WIDTH])
         own = law.log_density(ARRAYS, problem.x, problem.known, means, widths)
         log = np.concatenate([log[:-1], own, log[-1:]])
-    posterior = Posterior(log, weights)
+    posterior = Claims(log, weights)
     restraint = problem.restraint * np.exp(np.minimum(2 * effects[WIDTH], 40))
     return Weighed(
         posterior.log_marginal, posterior.probabilities, weights[:-1], means, widths, restraint
@@ -141,7 +141,7 @@ def scored(problem: Problem, point: Point, found: list[Weighed], wanted: Array) 
         each(block, point, rows, parts, coefs)
         for block, rows in zip(problem.blocks, found, strict=True)
     ]
-    gradient, information = map(sum, zip(*blocks, strict=True))
+    gradient, information = (sum(rest, first) for first, *rest in zip(*blocks, strict=True))
     if problem.restraint and (count := np.count_nonzero(coefs[WIDTH])):
         own = slice(
             start := np.count_nonzero(parts) + np.count_nonzero(coefs[SHIFT]), start + count
@@ -169,8 +169,8 @@ def _alone(block: Problem, point: Point, rows: Weighed, parts: Array, coefs: Arr
     slopes, w = [each[0] for each in _slopes(block, rows)], block.w
     size = np.count_nonzero(parts) + np.count_nonzero(coefs)
     gradient, information = np.zeros(size), np.zeros((size, size))
-    head, start = 0, np.count_nonzero(parts)
-    for role in np.flatnonzero(parts[:TILT, 0]):
+    start = np.count_nonzero(parts)
+    for head, role in enumerate(np.flatnonzero(parts[:TILT, 0])):
         score, expected = slopes[role] * w, slopes[2 + role] * w
         excess = (score @ slopes[role] + TINY) / (expected.sum() + TINY)
         design = np.concatenate([np.ones((1, len(w))), block.design[coefs[role]]])
@@ -181,7 +181,6 @@ def _alone(block: Problem, point: Point, rows: Weighed, parts: Array, coefs: Arr
         gradient[index] = design @ score
         design *= np.sqrt(expected)
         information[index[:, None], index] = design @ design.T * scale * scale[:, None]
-        head += 1
     return Scores(gradient, information)
 
 

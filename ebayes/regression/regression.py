@@ -10,7 +10,7 @@ from ..data import TINY, Array, Rows
 from ..dependence.base import Compiled, normal_scores, scores_between
 from ..families import Family
 from ..families.base import ARRAYS
-from ..inference import Belief, Posterior, log_likelihoods
+from ..inference import Belief, Claims, log_likelihoods
 from ..inference.belief import next_points
 from ..losses import Loss, NextObservation, Policy
 from ..prior import Prior
@@ -73,7 +73,7 @@ class Regression(Compiled):
             np.zeros((LOGITS + self.parts.shape[1], len(rows))),
             inputs_of(self.family, rows),
         )
-        tables, gains = [each_at(self.terms, inputs)], 0.0
+        tables, gains = [each_at(self.terms, inputs)], np.zeros(1)
         if self.lags and self.baseline is not None:
             shape = len(rows), 2, len(DECAYS), 2, rows.columns.shape[1]
             history = np.zeros(shape) if rows.history is None else rows.history
@@ -93,7 +93,7 @@ class Regression(Compiled):
         """(K, m)"""
         return self.priors(rows).weights[:-1] / (1 - self.frame.wild)
 
-    def posterior(self, rows: Rows, priors: Priors) -> Posterior:
+    def posterior(self, rows: Rows, priors: Priors) -> Claims:
         """Over the parts, and then a wild θ. Its marginal is the row's whole log density."""
         said, logs = self._said(rows), []
         if self.atoms is not None:
@@ -108,7 +108,7 @@ class Regression(Compiled):
             logs.append(np.full((1, len(rows)), -np.inf))
         log = np.concatenate(logs)
         log[:-1, ~said], log[-1, ~said] = 0, -np.inf
-        return Posterior(log, priors.weights)
+        return Claims(log, priors.weights)
 
     def log_density(self, rows: Rows) -> Array:
         return self.posterior(rows, self.priors(rows)).log_marginal * self._said(rows)
@@ -155,7 +155,10 @@ class Regression(Compiled):
             share, mean, sd = share * said, np.where(said, mean, f), np.where(said, sd, tau * slope)
             unsure = np.sqrt(law.noise(known, own)) * law.slope(own)
         sd = np.hypot(sd, (1 - share) * law.slope(mean) * np.sqrt(priors.doubts))
-        parts = [(mean, sd, noise), (own[None], unsure[None], noise.max(axis=0)[None])]
+        parts: list[tuple[Array, ...]] = [
+            (mean, sd, noise),
+            (own[None], unsure[None], noise.max(axis=0)[None]),
+        ]
         if self.atoms is not None:
             theta, ones = self.atoms.theta, np.ones(len(rows))
             fixed = self.family.targets(theta), np.zeros(self.fixed), self.family.spread(theta, 1.0)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Search:
     most: int = MOST_PARTS
 
     def start(self, weights: Array, tilts: Array, known: bool) -> Found:
-        """With no effects. `weights` are the fixed parts', and `known` says if widths can be told."""
+        """With no effects. `weights` are the fixed parts', and `known` if widths can be told."""
         frame, fixed, p = self.problem.frame, self.problem.fixed, len(self.problem.design)
         size = fixed + (self.problem.law is not None)
         weights = np.append(weights, max(1 - weights.sum(), 0.05))[:size]
@@ -60,7 +60,9 @@ class Search:
         holds[WIDTH] += 0 if known else np.inf
         holds[TILT] += np.inf if size == 1 else 0
         coefs = np.zeros((TILT + tilts.shape[1], p))
-        point = Point(anchors + [[0], [0.4], [0]], anchors, holds, coefs, coefs + np.inf, tilts)
+        point = Point(
+            anchors + np.array([[0], [0.4], [0]]), anchors, holds, coefs, coefs + np.inf, tilts
+        )
         return self.at(point)
 
     def at(self, point: Point, price: float = 0.0) -> Found:
@@ -81,7 +83,7 @@ class Search:
         It gives up early if the `goal` is out of reach.
         """
         candidates, groups = self._candidates(found)
-        choosing, evidence, covariance = choosing and candidates.any(), found.evidence, None
+        choosing, evidence, covariance = choosing and bool(candidates.any()), found.evidence, None
         head = np.isfinite(found.point.holds).ravel()
         trail: list[tuple[Array, Array]] = []
         for turn in range(STEPS):
@@ -216,7 +218,7 @@ def contrasts(size: int) -> Array:
     return table / np.linalg.norm(table, axis=0)
 
 
-def _with_part(point: Point, logits: Array, part: list[float], width: float) -> Point:
+def _with_part(point: Point, logits: Array, part: list[Any], width: float) -> Point:
     """Its weight does not yet depend on anything."""
     parts = np.column_stack([np.vstack([point.parts[:TILT], logits]), part])
     anchors, holds = (np.column_stack([v, v[:, -1]]) for v in (point.anchors, point.holds))

@@ -1,8 +1,8 @@
 """Which effects to keep, and how far to shrink each.
 
-Each group of coefficients is either 0, or normal with a variance from a ladder. The chances of these
-come from a quadratic likelihood, and the group gets the one ridge that shrinks it as much as they do
-together (after Tipping and Faul, 2003).
+Each group of coefficients is either 0, or normal with a variance from a ladder. The chances of
+these come from a quadratic likelihood, and the group gets the one ridge that shrinks it as much as
+they do together (after Tipping and Faul, 2003).
 """
 
 from typing import NamedTuple
