@@ -27,7 +27,13 @@ class Follower(Protocol):
 
 
 class Compiled:
-    """A dataclass that caches functions, which a pickle must leave out."""
+    """A dataclass that caches functions, which a pickle must leave out. Equal by value."""
+
+    def __eq__(self, other: object) -> bool:
+        return _same(self, other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __getstate__(self: Any) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -73,12 +79,6 @@ class Dependence(Compiled, ABC):
     def followed(self, rows: Rows) -> Rows:
         """These rows in order, each with its `ahead`."""
         return replace(rows, ahead=self.run(self.start(rows), rows)[0])
-
-    def __eq__(self, other: object) -> bool:
-        return _same(self, other)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
 
 
 def dither(first: int, shape: tuple[int, ...]) -> Array:

@@ -92,7 +92,8 @@ def regressed(
     cases = replace(cases, baseline=baseline)
     if regression is None:
         return step, cases
-    if (dependence := step.dependence) is not None and memory.turns is not None:
+    # Units that come in turn pass for a season, which is no use for asking about any one of them.
+    if (dependence := step.dependence) and memory.turns and not regression.uses_units:
         turns = dependence.followed(memory.turns)
         turns = turns[turns.w > 0][-len(latest := cases.latest(LATEST)) :]
         if lead(regression, latest[-len(turns) :], dependence.log_density(turns)) < 0:

@@ -15,7 +15,7 @@ from ..families import Family
 from ..losses import Loss, SquaredError
 from ..methods import Hathaway, MaximumLikelihood
 from ..prior import Prior
-from ..regression import LAWS, Fitted, Histories, Regression, effects, fitted
+from ..regression import LAWS, Fitted, Histories, Regression, baseline_of, effects, fitted
 from ..regression.sample import LATEST, within_reach
 from ..step import Method
 from ..summary import Sample, Summary
@@ -209,15 +209,15 @@ class Fit:
         if type(family) in LAWS and (grain := _grain(options, family, rows)) is not None:
             setting = setting_of(options, reader, grain)
             if rows.history is not None and rows.history.any():  # they depend on the effects
-                first = fitted(setting._replace(most=1), self._cases(replace(rows, history=None)))
-                rows, histories = blank.after(family, self._turns, first.regression.baseline)
+                baseline = baseline_of(setting, self._cases(rows))
+                rows, histories = blank.after(family, self._turns, baseline)
             own = fitted(setting, self._cases(rows))
             room = own.regression.parts.shape[1] < setting.most
             if min(own.gain, own.evidence) > DECISIVE and room and not blank.in_order:
                 return Regressed(own.regression, rows, histories, alone=True)
         record, data, *_ = self._plain
         regression = paying(options, reader, self._cases(rows), record, data, own)[0]
-        if regression is not None and (found := record.dependence) is not None:
+        if regression and (found := record.dependence) and not regression.uses_units:
             latest = np.flatnonzero(rows.w)[-2 * LATEST :]
             if (
                 lead(

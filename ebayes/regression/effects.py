@@ -44,7 +44,7 @@ def _records(
         places, shown = [*places, -1], [*shown, None]
     for place, value in zip(places, shown, strict=True):
         line = table[:, place]
-        figures = float(line[SHIFT]), float(line[DOUBT]), float(np.exp(line[WIDTH]))
+        figures = float(line[SHIFT]), float(line[DOUBT]) or None, float(np.exp(line[WIDTH]))
         yield _record(name, value, True, _mean(regression, line), *figures)
 
 

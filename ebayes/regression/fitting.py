@@ -1,34 +1,28 @@
 """From rows to a regression."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data import TINY, Array, Rows
-from ..dependence.level import positions
 from ..families import Family
-from ..inference import log_likelihoods
 from ..prior import Prior
-from .history import DECAYS, Baseline
+from .framing import bare_baseline, problem_of, with_worths
+from .history import Baseline
 from .laws import LAWS, Law
-from .likelihood import SHIFT, TILT, Frame, Problem
+from .likelihood import SHIFT, TILT, WIDTH, Problem
 from .regression import DOUBT, LOGITS, Regression
 from .sample import effective, standing_for, thinned
 from .search import MOST_PARTS, Found, Search, contrasts
 from .selection import inverse
-from .terms import Basis, Term, bases, inputs_of
+from .terms import Basis, Kind, Term, bases, inputs_of
 
 SEARCHED = 2048  # rows, on which the parts are sought
 MOST_COLUMNS = 768  # of a design
-# In log-likelihood: the price of the rows' mean factor on the variance of θ. Noisy rows cannot tell
-# a width, which would otherwise run away just where it decides most. benchmarks/features.py tune
-RESTRAINT = 1.0
-WILD = 0.1  # rows
 FULL_TILT = 6  # atoms; more share a few tilts
-WORTHS = 3.0 ** np.arange(-2, 7)  # in rows
 
 
 class Setting(NamedTuple):
@@ -49,172 +43,165 @@ class Fitted(NamedTuple):
 
 def fitted(setting: Setting, rows: Rows) -> Fitted:
     """The rows all have a value and a weight. Their histories count, if they have any."""
-    family = setting.family
-    law = LAWS[type(family)] if setting.most else None
-    if law is not None and law.counts and not np.all(rows.known):
-        rows = rows[rows.known > 0]
-    w, inputs = effective(family, rows), inputs_of(family, rows)
-    if not setting.own:
-        inputs[:, 0] = np.nan
-    problem, told = _problem(setting, law, rows, w), family.max_order(rows) > 1
-    baseline, weights = _bare(family, law, rows, problem.frame), w
-    if law is not None:
-        noise = law.noise(problem.known, law.mean(np.array(problem.frame.centre)))
-        weights = w / (problem.frame.spread**2 + noise)
-    own = _within(list(bases(inputs, [False, *setting.texts], weights)), MOST_COLUMNS)
-    lags: list[Basis] = []
-    if rows.history is not None and rows.history.any():
-        if law is not None and own:
-            first = _searched(setting._replace(most=1), problem, rows, own, told)[0]
-            terms = _terms(own, first.point.coefs[:1], np.empty((0, 0)))
-            baseline = replace(baseline, centre=first.point.parts[0, -1:], terms=terms)
-        baseline = replace(baseline, worths=_worths(baseline, rows, inputs, w))
-        table = baseline.lags(rows.history, inputs)
-        lags = _within(list(bases(table, [False] * table.shape[1], weights)), MOST_COLUMNS // 4)
-    found, bare = _searched(setting, problem, rows, own + lags, told)
-    point, size = found.point, sum(len(basis.design) for basis in own)
-    used, errors = np.isfinite(point.ridge), np.zeros(len(point.ridge))
-    assert found.covariance is not None
-    # Each as if the others were known, since they err together and mostly cancel.
-    errors[used] = inverse(found.covariance, np.zeros(used.sum())).diagonal().clip(TINY**3) ** -0.5
-    lines = np.vstack([point.coefs[:TILT], 0 * point.coefs[0], point.tilts @ point.coefs[TILT:]])
-    shifts = np.flatnonzero(np.isfinite(point.precisions[SHIFT]))
-    start, covariance = np.isfinite(point.holds).sum(), np.zeros((lines.shape[1],) * 2)
-    block = slice(start, start + len(shifts))
-    covariance[np.ix_(shifts, shifts)] = found.covariance[block, block]
-    covariance = _apportioned(covariance, own + lags, weights)
-    terms = _terms(own, lines[:, :size], covariance[:size, :size])
-    if law is not None and not lags:
-        baseline = replace(baseline, terms=tuple(t._replace(table=t.table[:1]) for t in terms))
-    regression = Regression(
-        family,
-        setting.atoms,
-        point.parts,
-        errors[: point.parts.size].reshape(3, -1),
-        problem.frame,
-        terms,
-        _terms(lags, lines[:, size:], covariance[size:, size:]),
-        baseline,
-        rows.typical_known() or 1.0,
-        setting.resolution,
-        law is not None and (law.free or not told),
-        int(used.sum()) - (point.parts.shape[1] > 1),
+    table = _Table.of(setting, rows)
+    problem, own, history = table.problem, table.design, table.rows.history
+    if history is None or not history.any():
+        found, bare = table.searched(problem, own, setting.most)
+        regression = table.regression(found, [], table.bare)
+        shifts = tuple(term._replace(table=term.table[:1]) for term in regression.terms)
+        baseline = replace(table.bare, terms=shifts if table.law else ())
+        return table.result(replace(regression, baseline=baseline), found, bare)
+    baseline, usual, first, bare = table.first_stage()
+    lags = baseline.lags(history, table.inputs)
+    design = _within(
+        list(bases(lags, [False] * lags.shape[1], table.precisions)), MOST_COLUMNS // 4
     )
-    log = sum(each.log @ b.w for each, b in zip(found.rows, problem.blocks, strict=True))
-    return Fitted(regression, found.score - bare, log - found.score, found.evidence)
-
-
-def _searched(
-    setting: Setting, problem: Problem, rows: Rows, design: list[Basis], told: bool
-) -> tuple[Found, float]:
-    """The best that is found, and the score of the start."""
-    columns = np.concatenate([np.empty((0, len(rows))), *(basis.design for basis in design)])
-    sizes = np.array([len(basis.design) for basis in design], int)
-    kinds, most = (
-        np.array([b.kind for b in design], int),
-        min(setting.most, MOST_PARTS if told else 1),
+    if first is None or not history[:, 0].any():
+        found, bare = table.searched(problem, own + design, setting.most)
+        return table.result(table.regression(found, design, baseline), found, bare)
+    # A unit's history is measured from those effects, so only what it changes in them is sought.
+    problem = replace(problem, offsets=baseline.offsets(table.inputs))
+    found = table.searched(problem, own + design, setting.most)[0]
+    found = found._replace(
+        score=found.score - first.price, evidence=max(found.evidence, first.evidence)
     )
-    inputs = np.cumsum(np.diff([b.term.column for b in design], prepend=-1) != 0) - 1
-    whole = search = Search(replace(problem, design=columns), sizes, kinds, inputs, most)
-    if len(rows) > 1.5 * SEARCHED and most > 1:
-        index, inflation = thinned(setting.family, rows, SEARCHED, 0)
-        part = standing_for(rows, index, inflation)
-        search = replace(whole, problem=whole.problem.only(index, effective(setting.family, part)))
-    weights = np.empty(0) if setting.atoms is None else setting.atoms.weights
-    tilts = contrasts(len(weights) + 1) if most else _tilts(setting.atoms)
-    bare = search.climbed(search.start(weights, tilts, told), False)
-    found = search.climbed(bare, True)
-    gain = found.score - bare.score
-    if most > 1 and (found.evidence > 0 or search is not whole):
-        found = search.grown(found, True)
-        # What one part takes for a shift may be a change in the weights of several.
-        if gain > 0 and search.proposed(bare)[0] > max(gain / 4, search.part_price):
-            other = search.grown(search.climbed(search.grown(bare, False), True), True)
-            found = max(found, other, key=lambda each: each.score)
-    if search is whole:
-        return found, bare.score
-    start = whole.at(bare.point).score
-    return whole.climbed(whole.at(found.point, found.price), True), start
+    return table.result(table.regression(found, design, baseline, usual), found, bare)
 
 
-def _problem(setting: Setting, law: Law | None, rows: Rows, w: Array) -> Problem:
-    x, known, logs = rows.x, rows.each_known, []
-    base: Array | float
-    if setting.atoms is not None:
-        logs.append(log_likelihoods(setting.atoms, rows, whole=True))
-    if law is None:
-        frame, base = Frame(0.0, 1.0, 1.0, 1.0, 0.0), 0.0
-        logs.append(np.full((1, len(w)), -np.inf))
-    else:
-        free = w if setting.atoms is None else w * _off_spikes(setting.atoms, rows)
-        frame, base = _frame(law, x, known, free, setting.resolution), law.log_base(x, known)
-        logs.append(frame.log_wild(law, x, known)[None])
-    restraint = RESTRAINT / w.sum() if law and not law.free else 0.0
-    others = np.concatenate(logs) - base
-    return Problem(law, frame, x, known, w, np.empty((0, len(w))), others, restraint)
+def baseline_of(setting: Setting, rows: Rows) -> Baseline:
+    """The one that `fitted` will measure these rows' histories from."""
+    return _Table.of(setting, replace(rows, history=None)).first_stage()[0]
 
 
-def _off_spikes(atoms: Prior, rows: Rows) -> Array:
-    on = np.isin(rows.x, atoms.family.centre(atoms.theta, 1.0)) & atoms.family.can_spike(rows.x)
-    return (
-        ~(on | ((rows.x == 0) & atoms.family.can_spike(rows.x) & (atoms.family.support[0] == 0)))
-        + TINY
-    )
+@dataclass(frozen=True)
+class _Table:
+    setting: Setting
+    law: Law | None
+    rows: Rows
+    problem: Problem
+
+    @classmethod
+    def of(cls, setting: Setting, rows: Rows) -> _Table:
+        law = LAWS[type(setting.family)] if setting.most else None
+        if law is not None and law.counts and not np.all(rows.known):
+            rows = rows[rows.known > 0]
+        w = effective(setting.family, rows)
+        return cls(setting, law, rows, problem_of(law, setting.atoms, rows, w, setting.resolution))
+
+    @cached_property
+    def inputs(self) -> Array:
+        inputs = inputs_of(self.setting.family, self.rows)
+        if not self.setting.own:
+            inputs[:, 0] = np.nan
+        return inputs
+
+    @cached_property
+    def told(self) -> bool:
+        """Can such rows tell a width? Single trials cannot."""
+        return self.setting.family.max_order(self.rows) > 1
+
+    @cached_property
+    def precisions(self) -> Array:
+        law, problem = self.law, self.problem
+        noise = law.noise(problem.known, law.mean(np.array(problem.frame.centre))) if law else 0
+        return problem.w / (1 + noise / problem.frame.spread**2)
+
+    @cached_property
+    def design(self) -> list[Basis]:
+        found = bases(self.inputs, [False, *self.setting.texts], self.precisions)
+        return _within(list(found), MOST_COLUMNS)
+
+    @cached_property
+    def bare(self) -> Baseline:
+        return bare_baseline(self.setting.family, self.law, self.rows, self.problem.frame)
+
+    def first_stage(self) -> tuple[Baseline, Array, Found | None, float]:
+        """One part, with slopes and levels alone: a unit's many rows would pass for a curve.
+
+        Also its coefficients in the whole design, what was found, and the score with no effects.
+        """
+        baseline, found, bare, width = self.bare, None, 0.0, 1.0
+        mains = np.repeat([b.kind == Kind.MAIN for b in self.design], _sizes(self.design))
+        usual = np.zeros(len(mains))
+        if self.law is not None:
+            found, bare = self.searched(
+                self.problem, [b for b in self.design if b.kind == Kind.MAIN], 1
+            )
+            usual[mains.astype(bool)], (place, log_width) = (
+                found.point.coefs[SHIFT],
+                found.point.parts[:TILT, -1:],
+            )
+            terms = _terms(self.design, usual[None], np.empty((0, 0)))
+            baseline, width = (
+                replace(baseline, centre=place, terms=terms),
+                self.problem.frame.widths(log_width).item(),
+            )
+        if self.rows.history is not None:
+            baseline = with_worths(baseline, self.rows, self.inputs, self.problem.w, width)
+        return baseline, usual, found, bare
+
+    def searched(self, problem: Problem, design: list[Basis], most: int) -> tuple[Found, float]:
+        """The best that is found, and the score of the start."""
+        family, atoms, rows = self.setting.family, self.setting.atoms, self.rows
+        columns = np.concatenate([np.empty((0, len(rows))), *(basis.design for basis in design)])
+        kinds, most = np.array([b.kind for b in design], int), most if self.told else min(most, 1)
+        inputs = np.cumsum(np.diff([b.term.column for b in design], prepend=-1) != 0) - 1
+        whole = search = Search(
+            replace(problem, design=columns), _sizes(design), kinds, inputs, most
+        )
+        if len(rows) > 1.5 * SEARCHED and most > 1:
+            index, inflation = thinned(family, rows, SEARCHED, 0)
+            w = effective(family, standing_for(rows, index, inflation))
+            search = replace(whole, problem=whole.problem.only(index, w))
+        weights = np.empty(0) if atoms is None else atoms.weights
+        tilts = contrasts(len(weights) + 1) if most else _tilts(atoms)
+        bare = search.climbed(search.start(weights, tilts, self.told), False)
+        found = search.best(bare, sure=search is not whole)
+        if search is whole:
+            return found, bare.score
+        return whole.climbed(whole.at(found.point, found.price), True), whole.at(bare.point).score
+
+    def regression(
+        self, found: Found, lags: list[Basis], baseline: Baseline, usual: Array | float = 0.0
+    ) -> Regression:
+        point, size, setting = found.point, _sizes(self.design).sum(), self.setting
+        used, errors = np.isfinite(point.ridge), np.zeros(len(point.ridge))
+        assert found.covariance is not None
+        # Each as if the others were known, since they err together and mostly cancel.
+        errors[used] = inverse(found.covariance, 0 * errors[used]).diagonal().clip(TINY**3) ** -0.5
+        lines = np.vstack(
+            [point.coefs[:TILT], 0 * point.coefs[0], point.tilts @ point.coefs[TILT:]]
+        )
+        lines[SHIFT, :size] += usual
+        shifts = np.flatnonzero(np.isfinite(point.precisions[SHIFT]))
+        head, covariance = np.isfinite(point.holds).sum(), np.zeros((lines.shape[1],) * 2)
+        block = slice(head, head + len(shifts))
+        covariance[np.ix_(shifts, shifts)] = found.covariance[block, block]
+        covariance = _apportioned(covariance, self.design + lags, self.precisions)
+        free = np.isfinite(point.holds).sum() + np.count_nonzero(lines[SHIFT])
+        free += np.count_nonzero(point.coefs[WIDTH:]) - (point.parts.shape[1] > 1)
+        return Regression(
+            setting.family,
+            setting.atoms,
+            point.parts,
+            errors[: point.parts.size].reshape(3, -1),
+            self.problem.frame,
+            _terms(self.design, lines[:, :size], covariance[:size, :size]),
+            _terms(lags, lines[:, size:], covariance[size:, size:]),
+            baseline,
+            self.rows.typical_known() or 1.0,
+            setting.resolution,
+            self.law is not None and (self.law.free or not self.told),
+            int(free),
+        )
+
+    def result(self, regression: Regression, found: Found, bare: float) -> Fitted:
+        log = float(np.concatenate([each.log for each in found.rows]) @ self.problem.w)
+        return Fitted(regression, found.score - bare, log - found.score, found.evidence)
 
 
-def _frame(law: Law, x: Array, known: Array, w: Array, resolution: float) -> Frame:
-    """From the rows that are not wild."""
-    t, bounded = law.own(x, known)[0], law.link.unit < math.inf
-    some = np.sort((t if w.min() > 10 * TINY else t[w > w.max() * 1e-50])[:: len(t) // 1024 + 1])
-    low, high = some[[len(some) // 5, -1 - len(some) // 5]]
-    reach = max(8 * (high - low) or some[-1] - some[0], 6.0 * law.counts)
-    w = w * ((t >= low - reach) & (t <= high + reach))
-    n, centre = w.sum(), float(w @ t / w.sum())
-    spread = math.sqrt(w @ np.square((t - centre) * (w > 0)) / n)
-    if bounded:
-        mean = np.array([w @ x]), np.array([w @ known if law.counts else n])
-        centre = law.own(*mean)[0].item() if law.counts else math.log(mean[0].item() / n + TINY)
-    noise = np.sort(np.ravel(law.noise(known[:: len(t) // 256 + 1], law.mean(np.array(centre)))))
-    sharp, usual = np.sqrt(noise[[len(noise) // 10, len(noise) // 2]])
-    spread = max(spread, usual, resolution * (not bounded)) or 1e-9 * (abs(centre) or 1.0)
-    spread, narrowest = min(spread, 1.5) if bounded else spread, 0.4 * resolution * (not bounded)
-    narrowest = max(
-        min(sharp, spread) / 100, narrowest * law.free, spread * (1e-4 if bounded else 1e-7)
-    )
-    return Frame(centre, spread, narrowest, 4.0 if bounded else 30 * spread, WILD / (n + 1))
-
-
-def _bare(family: Family, law: Law | None, rows: Rows, frame: Frame) -> Baseline:
-    """With no effects. A row whose noise may be wild enters a history as a merely far one."""
-    y = positions(family, rows[:: len(rows) // 1024 + 1])
-    y = np.where(np.isnan(y).all(axis=0), 0, y)
-    low, middle, high = (
-        np.nanquantile(y, [0.02, 0.5, 0.98], axis=0) if law is None or law.free else (y[0],) * 3
-    )
-    reach = np.where((high > low) & (not family.discrete), 3 * (high - low), np.inf)
-    centre = middle if law is None else np.array([frame.centre])
-    return Baseline(family, centre, np.array([low - reach, high + reach]))
-
-
-def _worths(baseline: Baseline, rows: Rows, inputs: Array, w: Array) -> Array:
-    """For each history and decay, the worth at which its credibility estimate errs least."""
-    some, law = slice(None, None, len(rows) // 4096 + 1), LAWS.get(type(baseline.family))
-    rows, w, usual = rows[some], w[some], baseline.usual(inputs[some])
-    assert rows.history is not None
-    errors = np.nan_to_num(positions(baseline.family, rows).clip(*baseline.fences) - usual)
-    one = law.weight(rows.typical_known() or 1.0) if law else 1.0
-    scale = np.square(errors).mean(axis=0) + TINY
-    if law is not None:
-        noise, slope = law.noise(rows.each_known[:, None], usual), law.slope(usual)
-        beside = max(np.mean(np.square(errors / slope) - noise), 0.1 * np.mean(noise), TINY)
-        scale = np.square(slope) * (noise + beside)
-    weight = rows.history[..., 1, :]
-    pull, costs = rows.history[..., 0, :] - weight * usual[:, None, None], []
-    for worth in one * WORTHS:
-        doubts = np.reshape(baseline.doubts(usual, worth), (-1, 1, 1, 1))
-        left = errors[:, None, None] - pull / (weight + doubts)
-        costs.append(np.einsum("mhkd,md->hk", left * left, w[:, None] / scale))
-    return one * WORTHS[np.argmin(costs, axis=0)].reshape(2, len(DECAYS))
+def _sizes(design: list[Basis]) -> Array:
+    return np.array([len(basis.design) for basis in design], int)
 
 
 def _within(design: list[Basis], most: int) -> list[Basis]:
@@ -229,7 +216,7 @@ def _apportioned(covariance: Array, design: list[Basis], w: Array) -> Array:
     some = slice(None, None, len(w) // 2048 + 1)
     columns = np.concatenate([np.empty((0, len(w[some]))), *(b.design[:, some] for b in design)])
     used = np.flatnonzero(covariance.diagonal())
-    groups = np.repeat(np.arange(len(design)), [len(b.design) for b in design])[used]
+    groups = np.repeat(np.arange(len(design)), _sizes(design))[used]
     products = covariance[np.ix_(used, used)] * ((columns[used] * w[some]) @ columns[used].T)
     whole = np.bincount(groups, products.sum(axis=1))
     alone = np.bincount(groups, (products * (groups == groups[:, None])).sum(axis=1))

@@ -63,8 +63,7 @@ class Baseline:
         assert self.worths is not None
         law, usual = LAWS.get(type(self.family)), self.usual(inputs)[:, None, None]
         doubts = self.doubts(usual, self.worths[..., None])
-        total, weight = history[..., 0, :], history[..., 1, :]
-        estimate = usual + (total - weight * usual) / (weight + doubts)
+        estimate, weight = credible(history, usual, doubts), history[..., 1, :]
         if law is not None:
             estimate, usual = law.place(estimate), law.place(usual)
         left = np.log(doubts / (weight + doubts))[:, :, -1:]
@@ -157,6 +156,12 @@ class Histories:
         layers = tuple(Layer(keys, new(lines)) for keys, lines in self.units.layers)
         recent = None if self.recent is None else new(self.recent[None])[0]
         return replace(self, units=replace(self.units, layers=layers), recent=recent)
+
+
+def credible(history: Array, usual: Array, doubts: Array) -> Array:
+    """Bühlmann's estimate, between the usual mean and a history's own."""
+    total, weight = history[..., 0, :], history[..., 1, :]
+    return usual + (total - weight * usual) / (weight + doubts)
 
 
 def head_of(d: int) -> int:

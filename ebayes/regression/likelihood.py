@@ -42,10 +42,15 @@ class Problem:
     design: Array  # (p, m)
     others: Array  # (F + 1, m): the log densities under the fixed parts and a wild θ, less the base
     restraint: float = 0.0
+    offsets: Array | None = None  # shifts that are taken as given
 
     def only(self, index: Array | slice, w: Array) -> Problem:
         x, known, design = self.x[index], self.known[index], self.design[:, index]
-        return replace(self, x=x, known=known, w=w, design=design, others=self.others[:, index])
+        offsets, others = (
+            None if self.offsets is None else self.offsets[index],
+            self.others[:, index],
+        )
+        return replace(self, x=x, known=known, w=w, design=design, others=others, offsets=offsets)
 
     @property
     def fixed(self) -> int:
@@ -101,6 +106,8 @@ class Weighed(NamedTuple):
 def weighed(problem: Problem, point: Point) -> Weighed:
     law, frame, fixed = problem.law, problem.frame, problem.fixed
     effects = [coefs @ problem.design if coefs.any() else 0.0 for coefs in point.coefs[:TILT]]
+    if problem.offsets is not None:
+        effects[SHIFT] = effects[SHIFT] + problem.offsets
     logits = point.parts[TILT][:, None]
     if point.coefs[TILT:].any():
         logits = logits + (point.tilts @ point.coefs[TILT:]) @ problem.design

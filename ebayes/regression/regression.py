@@ -65,6 +65,11 @@ class Regression(Compiled):
         return self.parts.shape[1] > self.fixed
 
     @property
+    def uses_units(self) -> bool:
+        size = LAGS * len(self.baseline.centre) if self.baseline else 0
+        return any(term.column < size for term in self.lags)
+
+    @property
     def law(self) -> Law:
         return LAWS[type(self.family)]
 
@@ -137,6 +142,8 @@ class Regression(Compiled):
         priors = priors or self.priors(rows)
         law, said, known = self.law, self._said(rows), self._known(rows)
         shares, f, tau = self.posterior(rows, priors).probabilities, priors.means, priors.widths
+        if self.family.noiseless and (exact := said & (known == 0)).any():  # θ is the row itself
+            shares[:, exact] = np.arange(len(shares))[:, None] == len(shares) - 1
         usual = np.average(f, 0, priors.weights[self.fixed : -1] + TINY)
         x = np.where(said, rows.x.clip(-1e150, 1e150), usual * known if law.counts else usual)
         slope, own = law.slope(f), law.mean(law.own(x, known)[0])

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..data import TINY, Array, quantiles
 from ..families.base import ARRAYS
@@ -25,8 +26,14 @@ PART = 2.0  # in log-likelihood, and half the log of the rows: the price of a fu
 PROMISE = 1.0  # what a new part must gain before any other has made room for it
 RARELY = 4.0  # groups that are not real for each that is, but for slopes and levels that shift
 WIDTH_SD, WEIGHT_SD = 1.5, 3.0  # of the priors on a part's log width and log weight
-TRIED = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.1, 0.5, 0.9, 0.5])  # quantiles
-NARROWER = np.array([0.4] * 7 + [0.1] * 3 + [3.0])
+TRIED = np.array([0.02, 0.1, 0.5, 0.9, 0.98, 0.25, 0.75, 0.5])  # quantiles, for a further part
+NARROWER = np.array([0.4] * 5 + [0.1] * 2 + [3.0])
+SHARES = np.array([0.02, 0.1, 0.3])  # of the weight, that it is tried with
+SPLITS, APART = (
+    np.array([0.2, 0.5, 0.8]),
+    0.9,
+)  # the upper half's share; how far they lie, in widths
+TRIED_ON = 768  # rows
 
 
 class Found(NamedTuple):
@@ -115,6 +122,18 @@ class Search:
                 break
         return found._replace(evidence=evidence, covariance=covariance)
 
+    def best(self, bare: Found, sure: bool) -> Found:
+        """From one with no effects. Unless it is `sure` to be wanted, it stops if it finds none."""
+        found = self.climbed(bare, True)
+        if self.most < 2 or not (sure or found.evidence > 0):
+            return found
+        gain, found = found.score - bare.score, self.grown(found, True)
+        # What one part takes for a shift may be a change in the weights of several.
+        if gain > 0 and self.proposed(bare)[0] > max(gain / 16, PART):
+            other = self.grown(self.climbed(self.grown(bare, False), True), True)
+            return max(found, other, key=lambda each: each.score)
+        return found
+
     def grown(self, found: Found, choosing: bool) -> Found:
         """With further parts, for as long as each pays."""
         while found.point.parts.shape[1] - self.problem.fixed < self.most:
@@ -130,27 +149,47 @@ class Search:
         return found
 
     def proposed(self, found: Found) -> tuple[float, Point]:
-        """The best further part of a few, and what it gains while the others stay as they are."""
+        """The best of a few further parts and splits, and its gain while all else stays as it is."""
         point, problem, law = found.point, self.problem, self.problem.law
         assert law is not None
-        stride, frame, fixed = len(problem.w) // 768 + 1, problem.frame, problem.fixed
+        stride, frame, fixed = len(problem.w) // TRIED_ON + 1, problem.frame, problem.fixed
         rows = problem.only(slice(None, None, stride), problem.w[::stride] * stride)
-        now = np.concatenate([each.log for each in found.rows])[::stride]
-        shift, stretch = point.coefs[:TILT] @ rows.design
-        weights = np.exp(point.parts[TILT] - np.logaddexp.reduce(point.parts[TILT]))
-        width = np.average(point.parts[WIDTH, fixed:], weights=weights[fixed:] + TINY)
+        now, (shift, stretch) = weighed(rows, point), point.coefs[:TILT] @ rows.design
+        shift = shift if rows.offsets is None else shift + rows.offsets
+        logits = point.parts[TILT] - np.logaddexp.reduce(point.parts[TILT])
+        j = fixed + int(np.argmax(logits[fixed:] + point.parts[WIDTH, fixed:]))
+        place, width = point.parts[:TILT, j]
         left = law.own(rows.x, rows.known)[0] - shift
         precision = 1 / (frame.widths(width) ** 2 + law.noise(rows.known, law.mean(left)))
-        places, widths = quantiles(left, rows.w * precision, TRIED), width + np.log(NARROWER)
-        means = law.mean(places[:, None] + shift)
-        log = law.log_density(
-            ARRAYS, rows.x, rows.known, means, frame.widths(widths[:, None] + stretch)
+        # A split keeps the part's mean and variance.
+        apart = (
+            APART * frame.widths(width) * np.sqrt([SPLITS / (1 - SPLITS), (1 - SPLITS) / SPLITS])
         )
-        shares = np.array([0.02, 0.1, 0.3])
-        gains = np.log1p(shares[:, None, None] * np.expm1(np.minimum(log - now, 50))) @ rows.w
-        share, best = np.unravel_index(gains.argmax(), gains.shape)
-        part = [places[best], widths[best], math.log(shares[share] / (1 - shares[share]))]
-        return float(gains.max()), _with_part(point, np.log(weights + TINY), part, width)
+        halves = place + apart * [[-1], [1]], width + math.log(1 - APART**2) / 2
+        places = np.append(halves[0], quantiles(left, rows.w * precision, TRIED))
+        widths = np.append([halves[1]] * apart.size, width + np.log(NARROWER))
+        means, taus = law.mean(places[:, None] + shift), frame.widths(widths[:, None] + stretch)
+        ratios = np.exp(
+            np.minimum(law.log_density(ARRAYS, rows.x, rows.known, means, taus) - now.log, 50)
+        )
+        (lower, upper), added = (
+            ratios[: apart.size].reshape(2, len(SPLITS), -1),
+            ratios[apart.size :],
+        )
+        both = now.weights[j] * (lower + SPLITS[:, None] * (upper - lower))
+        split = np.log(np.maximum(1 - now.claims[j], 1e-9) + both) @ rows.w
+        gains = np.log1p(SHARES[:, None, None] * (added - 1)) @ rows.w
+        parts = np.vstack([point.parts[:TILT], logits])
+        if split.max() > gains.max():
+            i, (low, high) = split.argmax(), halves[0][:, split.argmax()]
+            parts[:, j] = low, halves[1], logits[j] + math.log(1 - SPLITS[i])
+            part = high, halves[1], logits[j] + math.log(SPLITS[i])
+        else:
+            share, i = np.unravel_index(gains.argmax(), gains.shape)
+            part = places[apart.size + i], widths[apart.size + i], special.logit(SHARES[share])
+        return max(split.max(), gains.max()), _with_part(
+            point, np.column_stack([parts, part]), width
+        )
 
     def _repriced(self, found: Found, point: Point, price: float) -> Found:
         """Under other ridges. The rows need weighing again only if an effect has been dropped."""
@@ -176,9 +215,10 @@ class Search:
     def _candidates(self, found: Found) -> tuple[Array, Groups]:
         point, problem, law = found.point, self.problem, self.problem.law
         allowed = np.tile(self.sizes <= NARROW, (len(point.coefs), 1))
+        allowed &= self.kinds != Kind.FINE
         allowed[SHIFT] = law is not None
         allowed[WIDTH] &= np.isfinite(point.holds[WIDTH, -1])
-        allowed[TILT:] |= law is None
+        allowed[TILT:] |= (law is None) & (self.kinds != Kind.FINE)
         least = spread = problem.frame.spread
         if law is not None:
             least = min(spread, float(np.median(found.rows[0].widths)) + problem.frame.narrowest)
@@ -186,7 +226,7 @@ class Search:
         ends = np.array([[least / 20, 2 * spread], [0.05, 1.0], [0.15, 8.0]])
         roles, which = np.nonzero(allowed)
         sizes, role = self.sizes[which], np.minimum(roles, TILT)
-        kinds = 2 * role + self.kinds[which]
+        kinds = len(Kind) * role + self.kinds[which]
         low, high = np.log(ends[role]).T
         variances = np.exp(2 * (low + np.linspace(0, 1, RUNGS)[:, None] * (high - low)))
         main = (role == (SHIFT if law else TILT)) & (self.kinds[which] == Kind.MAIN)
@@ -218,15 +258,14 @@ def contrasts(size: int) -> Array:
     return table / np.linalg.norm(table, axis=0)
 
 
-def _with_part(point: Point, logits: Array, part: list[Any], width: float) -> Point:
-    """Its weight does not yet depend on anything."""
-    parts = np.column_stack([np.vstack([point.parts[:TILT], logits]), part])
+def _with_part(point: Point, parts: Array, width: float) -> Point:
+    """With these parts, of which the last is new. Its weight does not yet depend on anything."""
     anchors, holds = (np.column_stack([v, v[:, -1]]) for v in (point.anchors, point.holds))
     anchors[WIDTH, -1], anchors[TILT], holds[TILT] = (
         width,
-        -math.log(len(logits) + 1),
+        -math.log(parts.shape[1]),
         WEIGHT_SD**-2,
     )
     none = np.zeros((1, point.coefs.shape[1]))
     coefs, precisions = np.vstack([point.coefs, none]), np.vstack([point.precisions, none + np.inf])
-    return Point(parts, anchors, holds, coefs, precisions, contrasts(len(logits) + 1))
+    return Point(parts, anchors, holds, coefs, precisions, contrasts(parts.shape[1]))

@@ -15,6 +15,7 @@ from ..data import TINY, Array
 ENTERS, LEAVES = 0.3, 0.2  # chances that an effect is real
 HEREDITY = 3.0  # on the odds of an input's other effects, if its main one is real
 LEAST = 0.3  # the log Bayes factor that it needs too, however many others are real
+SURE = 10.0  # groups that the prior odds are worth, beside the other groups of the kind
 ROUNDS = 6
 
 
@@ -59,7 +60,7 @@ def selected(information: Array, pull: Array, ridge: Array, groups: Groups) -> S
         shares = np.exp(logs - (top := logs.max(axis=0)))
         evidence = top + np.log(shares.mean(axis=0))
         real = np.bincount(kinds, chances)[kinds] - chances
-        odds = (1 + real) / (absent + alike - 1 - real)
+        odds = (SURE + real) / (SURE * absent + alike - 1 - real)
         odds *= np.where(heirs, 0.5 + HEREDITY * chances[parents], 1)
         chances = special.expit(evidence + np.log(odds))
         # One at a time may leave, or two features that say the same would both go.

@@ -5,13 +5,15 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from ..data import TINY, Array, Rows
 from ..families import Family
 
-KNOTS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # quantiles
+KNOTS = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])  # quantiles
 MOST_LEVELS = 256  # of one feature that get an effect: the commonest
-ROUGHNESS = np.array([[1.0], [0.8], [0.5]])  # what is expected of a curve's three terms
+ROUGHNESS = np.array([1.0, 0.8, 0.5, 1.0, 0.7, 0.5])[:, None]  # what is expected of a curve's terms
+FINE_ROWS = 200  # from which a curve may have all six
 
 
 class Kind(IntEnum):
@@ -19,6 +21,7 @@ class Kind(IntEnum):
 
     MAIN = 0  # a slope, or the levels of a category
     FURTHER = 1  # a curve, or that a value is missing
+    FINE = 2  # a curve's further bends
 
 
 class Term(NamedTuple):
@@ -118,13 +121,16 @@ def _curves(column: int, values: Array, w: Array) -> Iterator[Basis]:
     if ranks is None:
         return
     # Curves in the rank, which suit a skewed feature too, less what the slope already does.
-    curves, design = centred(np.polynomial.legendre.legvander(2 * ranks - 1, 3).T[1:] * ROUGHNESS)
+    degree = 6 if len(seen) >= FINE_ROWS and len(knots) > 7 else 3
+    curves, design = centred(legendre.legvander(2 * ranks - 1, degree).T[1:] * ROUGHNESS[:degree])
     along = (design @ (line[0] * own))[:, None]
     curves, design = curves - along * table, design - along * line
-    sizes, turn = np.linalg.eigh((design * own) @ design.T)
-    if sizes[-1] > 1e-3:
-        turn = turn.T[sizes > 0.02 * sizes[-1]] / np.sqrt(sizes[-1])
-        yield Basis(Term(column, knots, turn @ curves), Kind.FURTHER, turn @ design)
+    gram = (design * own) @ design.T
+    for kind, part in [(Kind.FURTHER, slice(3)), (Kind.FINE, slice(3, 6))][: degree // 3]:
+        sizes, turn = np.linalg.eigh(gram[part, part])
+        if sizes[-1] > 1e-3:
+            turn = turn.T[sizes > 0.02 * sizes[-1]] / np.sqrt(sizes[-1])
+            yield Basis(Term(column, knots, turn @ curves[part]), kind, turn @ design[part])
 
 
 def _knots(values: Array) -> tuple[Array, Array | None]:
