@@ -1,7 +1,8 @@
 """Which columns of a DataFrame make up a row, and what column an action makes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,12 @@ from pyspark.sql import types as T
 
 from ..data import Array, Rows
 from ..decision import Reader, Rule
+from ..decision.features import MOST_FEATURES, Features
 from ..losses import Custom
 from ..losses.finite import Table
 
 Names = str | Sequence[str]
+NUMBERS = T.NumericType | T.BooleanType
 SCALARS = {"b": T.BooleanType(), "i": T.LongType(), "f": T.DoubleType()}
 
 
@@ -35,10 +38,18 @@ def require(df: DataFrame, present: Iterable[str], absent: Iterable[str] = ()) -
         raise ValueError(f"the result adds its own column {clashes[0]!r}: rename or drop yours")
 
 
+class Source(NamedTuple):
+    """A column, and whether it is read as text or as doubles."""
+
+    name: str
+    text: bool = False
+
+
 @dataclass(frozen=True)
 class Layout:
     values: list[str]
-    extras: dict[str, str]  # the column of each of w, se, exposure and trials that is given
+    extras: dict[str, Source]  # each of w, se, exposure, trials and unit that is given
+    features: dict[Hashable, Source]
     reader: Reader
 
     @classmethod
@@ -47,20 +58,24 @@ class Layout:
         df: DataFrame,
         reader: Reader,
         columns: Names | None,
+        features: Names | None,
         extras: Mapping[str, str | None],
         others: Sequence[str] = (),
     ) -> Layout:
         """By default the values are the columns that the reader knows, or else all the rest."""
         given = {keyword: name for keyword, name in extras.items() if name is not None}
+        named = _features(df, reader.features, features)
         if columns is None:
-            rest = [name for name in df.columns if name not in (*given.values(), *others)]
+            taken = {*given.values(), *others, *(source.name for source in named.values())}
+            rest = [name for name in df.columns if name not in taken]
             columns = [str(name) for name in reader.columns or rest]
         values = listed(columns)
         require(df, [*values, *given.values(), *others])
         if not values:
             raise ValueError("no column is left to hold the rows' values: give columns=")
+        unit = {"unit": _unit(df, given.pop("unit"))} if "unit" in given else {}
         for name in (*values, *given.values()):
-            if not isinstance(kind := df.schema[name].dataType, T.NumericType | T.BooleanType):
+            if not isinstance(kind := df.schema[name].dataType, NUMBERS):
                 raise ValueError(
                     f"the column {name!r} holds {kind.simpleString()}, not numbers: "
                     "cast it, or name the rows' values with columns="
@@ -72,30 +87,93 @@ class Layout:
             raise ValueError(f"the columns are {values}, but the learner takes {wanted}")
         layout = cls(
             values,
-            given,
-            Reader(family, width, reader.columns or tuple(values), reader.frequencies),
+            {keyword: Source(name) for keyword, name in given.items()} | unit,
+            named,
+            replace(
+                reader, family=family, dimension=width, columns=reader.columns or tuple(values)
+            ),
         )
-        layout.rows(np.empty((0, len(layout.names))))  # a wrong keyword fails here, not in a task
+        # A wrong keyword fails here, not in a task.
+        layout.rows([np.empty(0)] * len(layout.sources), reader.features)
         return layout
 
     @property
-    def names(self) -> list[str]:
-        return [*self.values, *self.extras.values()]
+    def sources(self) -> list[Source]:
+        return [*map(Source, self.values), *self.extras.values(), *self.features.values()]
 
-    def doubles(self) -> list[Column]:
-        return [column(name).cast("double").alias(f"v{i}") for i, name in enumerate(self.names)]
+    def selected(self) -> list[Column]:
+        return [
+            column(name).cast("string" if text else "double").alias(f"v{i}")
+            for i, (name, text) in enumerate(self.sources)
+        ]
 
-    def rows(self, table: Array, learn: bool = False) -> Rows:
-        """Checked, from a table with the columns `names`."""
+    def arrays(self, columns: Iterable[pa.Array]) -> list[Array]:
+        """From the columns of `sources`. Null becomes NaN, or None among text."""
+        kinds = (pa.large_string() if source.text else pa.float64() for source in self.sources)
+        return [
+            values.cast(kind, safe=False).to_numpy(zero_copy_only=False)
+            for values, kind in zip(columns, kinds, strict=True)
+        ]
+
+    def rows(
+        self, arrays: Sequence[Array], known: Features, learn: bool = False
+    ) -> tuple[Reader, Rows]:
+        """Checked, from the columns of `sources`; and the reader that has seen them.
+
+        A level's code is its place in `known`, so those must be of whoever takes the rows.
+        """
         d, order = len(self.values), [self.values.index(str(c)) for c in self.reader.columns or ()]
-        extras = dict(zip(self.extras, table[:, d:].T, strict=True))
-        return self.reader.many(table[:, order], learn=learn, **extras)[1]
+        extras = dict(zip(self.extras, arrays[d:], strict=False))
+        features = dict(zip(self.features, arrays[d + len(extras) :], strict=True))
+        return replace(self.reader, features=known).many(
+            np.column_stack([arrays[i] for i in order]),
+            extras.pop("w", None),
+            learn,
+            False,
+            features or None,
+            **extras,
+        )
 
 
-def floats(columns: Iterable[pa.Array]) -> Array:
-    """(m, columns), with NaN for null."""
-    each = [c.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for c in columns]
-    return np.stack(each).T
+def _features(df: DataFrame, known: Features, names: Names | None) -> dict[Hashable, Source]:
+    """By the learner's name for each, which need not be text."""
+    own = {str(feature.name): feature for feature in known}
+    if names is None and (lacking := [name for name in own if name not in df.columns]):
+        raise ValueError(
+            f"there is no column for the feature {lacking[0]!r}: add one, or name those that "
+            "there are with features="
+        )
+    names = list(own) if names is None else listed(names)
+    require(df, names)
+    if (count := len({*own, *names})) > MOST_FEATURES:
+        raise ValueError(f"rows may have at most {MOST_FEATURES} features, not {count}")
+    found: dict[Hashable, Source] = {}
+    for name in names:
+        kind, feature = df.schema[name].dataType, own.get(name)
+        if not isinstance(kind, T.StringType | NUMBERS):
+            raise ValueError(
+                f"the feature {name!r} holds {kind.simpleString()}: give numbers, booleans or text"
+            )
+        text = isinstance(kind, T.StringType)
+        if feature is not None and feature.levels is not None:
+            text = text or _whole(kind)  # its numbers are only names, which doubles would round
+        elif feature is not None and text:
+            raise ValueError(f"the feature {name!r} holds text, but has been numbers so far")
+        found[name if feature is None else feature.name] = Source(name, text)
+    return found
+
+
+def _unit(df: DataFrame, name: str) -> Source:
+    """Whole numbers go as text, which names the same unit and is never rounded."""
+    kind = df.schema[name].dataType
+    text = isinstance(kind, T.StringType) or _whole(kind)
+    if not (text or isinstance(kind, T.FloatType | T.DoubleType)):
+        raise ValueError(f"the unit {name!r} holds {kind.simpleString()}: cast it to text or long")
+    return Source(name, text)
+
+
+def _whole(kind: T.DataType) -> bool:
+    return isinstance(kind, T.IntegralType) or (isinstance(kind, T.DecimalType) and not kind.scale)
 
 
 def action_type(rule: Rule, reader: Reader) -> T.DataType:

@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from pyspark.sql.streaming import StatefulProcessor, StatefulProcessorHandle
 
 from ..data import Array
+from ..decision.features import Features
 from ..learner import Learner
 from .columns import Layout, Names, action_type, arrow, column, listed, require
 from .shipping import own_code, ship
@@ -38,6 +39,8 @@ def decide(
     key: Names,
     order_by: str,
     columns: Names | None = None,
+    features: Names | None = None,
+    unit: str | None = None,
     w: str | None = None,
     **known: str | None,
 ) -> DataFrame:
@@ -47,12 +50,16 @@ def decide(
     order of `order_by`. A row that comes before one of an earlier micro-batch is decided and learnt
     when it arrives, and marked `late`. A row that a learner would refuse is not learnt: it has a
     null action, and the cause in `error`. It sets the session's state store to RocksDB.
+
+    The `features` are by default those that `learner` knows. Each key learns their effects, and the
+    history of each `unit`, from its own rows.
     """
     learner, keys = Learner() if learner is None else learner, listed(key)
     if not stream.isStreaming:
         raise ValueError("decide takes a stream; for a table use fit and apply, or eb.Keyed")
     require(stream, (), ADDED)
-    layout = Layout.of(stream, learner.rule.reader, columns, {"w": w, **known}, [*keys, order_by])
+    extras = {"w": w, "unit": unit, **known}
+    layout = Layout.of(stream, learner.rule.reader, columns, features, extras, [*keys, order_by])
     order, order_type = _order(order_by, stream.schema[order_by].dataType)
     spark = stream.sparkSession
     ship(spark.sparkContext)
@@ -64,7 +71,7 @@ def decide(
         F.coalesce(order, F.lit(0).cast(order_type)).alias("order"),
         order.isNull().alias("unordered"),
         F.to_json(F.struct(*map(column, stream.columns)), EXACT).alias("row"),
-        *layout.doubles(),
+        *layout.selected(),
     )
     kinds = action_type(learner.rule, layout.reader), T.DoubleType(), T.BooleanType()
     fields = zip(("row", *ADDED), (T.StringType(), *kinds, T.StringType()), strict=True)
@@ -132,41 +139,42 @@ class Decider(StatefulProcessor):
         text, order, unordered = (frame[name].to_numpy() for name in ("row", "order", "unordered"))
         index = in_order(text, order, unordered)
         text, order, ordered = text[index], order[index], ~unordered[index]
-        names = [f"v{i}" for i in range(len(self.layout.names))]
-        table = np.column_stack([frame[name].to_numpy() for name in names])[index]
+        arrays = [frame[f"v{i}"].to_numpy()[index] for i in range(len(self.layout.sources))]
 
         state, latest = self.held.get() or (self.first, None)
         learner = Learner.from_bytes(bytes(state), **self.own)
         late = ordered & (latest is not None and order < latest)
         if (ahead := order[ordered & ~late]).size:
             latest = ahead[-1:].tolist()[0]
-        actions, expected, errors = self._decided(learner, table)
+        actions, expected, errors = self._decided(learner, arrays)
         self.held.update((learner.to_bytes(), latest))
         yield pd.DataFrame(
             dict(zip(("row", *ADDED), (text, actions, expected, late, errors), strict=True)),
             copy=False,
         )
 
-    def _decided(self, learner: Learner, table: Array) -> tuple[Array, Array, Array]:
+    def _decided(self, learner: Learner, arrays: list[Array]) -> tuple[Array, Array, Array]:
         """One bad row must not stop the query: each restart would meet it again."""
-        errors = np.full(len(table), None)
+        m, known = len(arrays[0]), learner.reader.features
+        errors = np.full(m, None)
         try:
-            rows = self.layout.rows(table, learn=True)
+            reader, rows = self.layout.rows(arrays, known, learn=True)
         except ValueError:
-            errors[:] = [self._fault(row) for row in table]
-            rows = self.layout.rows(table[pd.isna(errors)], learn=True)
-        actions, expected = learner.take(self.layout.reader, rows, True, True)
+            errors[:] = [self._fault([a[i : i + 1] for a in arrays], known) for i in range(m)]
+            good = pd.isna(errors)
+            reader, rows = self.layout.rows([a[good] for a in arrays], known, learn=True)
+        actions, expected = learner.take(reader, rows, True, True)
         if actions.ndim > 1 or actions.dtype == object:
             actions = arrow(actions).to_numpy(zero_copy_only=False)
-        if len(rows) == len(table):
+        if len(rows) == m:
             return actions, expected, errors
-        padded = np.full((2, len(table)), None)
+        padded = np.full((2, m), None)
         padded[0, pd.isna(errors)], padded[1, pd.isna(errors)] = actions, expected
         return padded[0], padded[1], errors
 
-    def _fault(self, row: Array) -> str | None:
+    def _fault(self, row: list[Array], known: Features) -> str | None:
         try:
-            self.layout.rows(row[None], learn=True)
+            self.layout.rows(row, known, learn=True)
         except ValueError as error:
             return str(error).removeprefix("row 0: ")
         return None
