@@ -46,6 +46,8 @@ def fit(
     layout = Layout.of(df, learner.rule.reader, columns, features, {"w": w, **known})
     options = learner.options.model_copy(update={"detector": None, "dependence": None})
     own = own_code(Learner.of(options))
+    if layout.features:
+        learner.options.histories()  # a learner that takes no features fails now, not at the merge
     # A learner keeps rows for its regression only once a feature has had a value. These keep them
     # from the start, or a partition in which the features are null would have no say.
     histories = options.histories() if layout.features else None

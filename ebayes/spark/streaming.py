@@ -60,6 +60,8 @@ def decide(
     require(stream, (), ADDED)
     extras = {"w": w, "unit": unit, **known}
     layout = Layout.of(stream, learner.rule.reader, columns, features, extras, [*keys, order_by])
+    if layout.features or unit is not None:
+        learner.options.histories()  # a learner that takes neither fails now, not in the query
     order, order_type = _order(order_by, stream.schema[order_by].dataType)
     spark = stream.sparkSession
     ship(spark.sparkContext)

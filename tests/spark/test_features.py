@@ -169,3 +169,6 @@ def test_features_and_units_that_cannot_work_are_refused_on_the_driver(spark):
             eb.spark.apply(source, learner, columns="x", **given)
     with pytest.raises(ValueError, match="history needs its rows in order"):
         eb.spark.fit(df, columns="x", unit="age")
+    with pytest.raises(ValueError, match="forced dependence"):  # a task would refuse the row first
+        forced = eb.Learner(families.Poisson(), dependence=eb.dependence.Level())
+        eb.spark.fit(df.withColumn("x", -df.x), forced, columns="x", features="age")

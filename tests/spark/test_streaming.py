@@ -136,10 +136,13 @@ def test_vectors_from_a_learner_that_has_rows(spark, tmp_path):
 def test_what_cannot_work_is_refused_before_the_query_starts(spark, tmp_path):
     stream = spark.readStream.schema(job.SCHEMA).parquet(str(tmp_path))
     names = {"key": "sensor", "order_by": "id"}
+    forced = eb.Learner(dependence=eb.dependence.Level())
     for df, more, message in [
         (stream, {"key": "other"}, "no column 'other'"),
         (stream, {"columns": "sensor"}, "not numbers"),
         (stream, {"columns": "x", "se": "id"}, "takes no se="),
+        (stream, {"learner": forced, "unit": "id"}, "forced dependence"),
+        (stream, {"learner": forced, "features": "sensor"}, "forced dependence"),
         (stream.withColumnRenamed("x", "late"), {}, "own column 'late'"),
         (spark.createDataFrame([], job.SCHEMA), {}, "takes a stream"),
     ]:
