@@ -59,7 +59,8 @@ class Rule:
         moved = object.__new__(Rule)
         shared = {"ahead": ahead, "act": partial(self._base.act_after, ahead), "_base": self._base}
         vars(moved).update(vars(self), **shared)
-        vars(moved).pop("shares_one", None)
+        for stale in "shares_one", "unordered":
+            vars(moved).pop(stale, None)
         return moved
 
     # For users
@@ -253,6 +254,11 @@ class Rule:
     @cached_property
     def _estimating(self) -> Rule:
         return self if self.loss == SquaredError() else replace(self, loss=SquaredError())
+
+    @cached_property
+    def unordered(self) -> Rule:
+        """With no regard to the rows just before."""
+        return self if self.dependence is None else replace(self, dependence=None, ahead=None)
 
     def seen_by(self, reader: Reader) -> Rule:
         """With the columns that a reader has found, where there is no prior to fix them."""

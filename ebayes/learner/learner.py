@@ -163,7 +163,9 @@ class Learner(Stream, Saveable):
 
     def effects(self) -> list[dict[str, Any]]:
         """What was learnt of each feature: one record for each level, or for a few values."""
-        return effects(self._answering.rule.regression, self.reader.features)
+        model = self._answering
+        regression = model.rule.regression
+        return effects(regression, self.reader.features, regression and model.regressed)
 
     def __repr__(self) -> str:
         family = type(self.family).__name__ if self.family else "no family yet"

@@ -431,12 +431,7 @@ class Stream:
 
 
 def _first_with_more(rows: Rows) -> int:
-    """The first row that has a value, and a feature or a unit; or else one past the last."""
-    if rows.features is rows.unit is None:
+    """The first row that has a value, if features or units were given; or else none of them."""
+    if rows.features is rows.unit is None or (absent := rows.missing).all():
         return len(rows) + 1
-    more = np.zeros(len(rows), bool)
-    if rows.features is not None:
-        more |= ~np.isnan(rows.features).all(axis=1)
-    if rows.unit is not None:
-        more |= rows.unit[:, 0] > 0
-    return int(more.argmax()) if (more := more & ~rows.missing).any() else len(rows) + 1
+    return int(absent.argmin())

@@ -1,6 +1,7 @@
 """Yes or no for each row as it comes, at a false discovery rate."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ class Discoveries(Limited):
         return f"Discoveries(fdr={self.fdr}, null={self.null}): {self.found:,} of {self.n:,} rows"
 
     def _asked(self, rule: Rule, rows: Rows) -> tuple[Array, ...]:
-        posterior = Posterior(rule, rows)
+        # A run of high rows may be correlated noise, so no row gains from those just before it.
+        history = None if rows.history is None else rows.history * [[[[1]]], [[[0]]]]
+        posterior = Posterior(rule.unordered, replace(rows, ahead=None, history=history))
         p = np.ones(len(rows)) if self._wealth is None else posterior.p_value(self.null)
         return posterior.lfdr(self.null), np.where(rows.missing, np.nan, p)
 

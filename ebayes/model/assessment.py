@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from ..chain import Chain
-from ..data import Array, Rows, midpoints, quantiles
+from ..data import Array, midpoints, quantiles
 from ..decision import Reader
 from ..dependence import Markov
 from ..methods.hathaway.plausible import Plausible, plausible
 from ..prior import Prior
+from ..regression.sample import typical
 from ..regret import DRAWS, Course, Ledger, Regret, Segment, simulated
 from ..step import Step
 from .model import Model
@@ -52,7 +53,7 @@ def regret_of(options: Options, model: Model, n: float, ledger: Ledger, truth: T
         stage = options.schedule.locate(model.size(options, n), model.factor)[0]
         data = model.stage_data(options, stage or options.schedule.stages(1)[0])
         if (regression := model.rule.regression) is not None and model.rule.prior is not None:
-            rng, rows = np.random.default_rng(0), _typical(model)
+            rng, rows = np.random.default_rng(0), typical(model.regressed, ROWS // 4)
             priors = [
                 Course(model.rule.prior, None, rows, regression.drawn(rng)) for _ in range(DRAWS)
             ]
@@ -94,19 +95,10 @@ def _estimated_segments(model: Model, half_life: float | None, levels: Array) ->
     return [Segment(end, _believed(model, model.steps[i], levels)) for end, i in latest if i >= 0]
 
 
-def _typical(model: Model) -> Rows:
-    """Equally likely rows, with their features and histories if they have any."""
-    assert model.current is not None
-    rows = model.cases.rows or model.current.points()
-    w = rows.w if rows.importance is None else rows.w * rows.importance
-    index = quantiles(np.arange(len(rows)), w, midpoints(ROWS // 4))
-    return rows[np.random.default_rng(0).permutation(index)]
-
-
 def _believed(model: Model, step: Step, levels: Array) -> Prior | Course:
     """The rows that an earlier level followed are gone, so the latest stand in for them."""
     if step.regression is not None:
-        return Course(step.prior, None, _typical(model), step.regression)
+        return Course(step.prior, None, typical(model.regressed, ROWS // 4), step.regression)
     if isinstance(markov := step.dependence, Markov):
         return simulated(Chain(markov.prior, markov.transition), levels, ROWS)
     turns = model.memory.turns

@@ -15,6 +15,7 @@ from ..memory import Memory
 from ..methods import Hathaway
 from ..prior import Prior
 from ..regression import LAWS, Baseline, Fitted, Regression, Setting, fitted
+from ..regression.history import no_history
 from ..regression.sample import LATEST, effective, together
 from ..regression.search import MOST_PARTS
 from ..step import StageData, Step
@@ -72,6 +73,20 @@ def pooled(family: Family, every: Sequence[tuple[Cases, Features]], features: Fe
     return Cases(together(family, parts, 0)) if parts else NO_CASES
 
 
+def featureless(summary: Summary) -> Cases:
+    """A summary's rows, each with no feature and no history."""
+    rows = _counted(summary)
+    return Cases(replace(rows, features=np.empty((len(rows), 0)), history=no_history(rows)))
+
+
+def _counted(summary: Summary) -> Rows:
+    """A row that stands for several is still only one, for what it shows beside its own value."""
+    sample = summary.as_sample()
+    rows = sample.rows
+    stands = np.maximum(rows.w, 1) if sample.balanced else 1 + sample.noise / rows.w
+    return replace(rows, w=rows.w / stands, importance=stands)
+
+
 def regressed(
     options: Options,
     reader: Reader,
@@ -106,11 +121,7 @@ def by_own(options: Options, reader: Reader, step: Step, data: StageData) -> Reg
     wanted = options.known_as_feature and options.open and options.loss.points > 1
     if not (wanted and data.summary.varied and type(reader.family) in LAWS) or step.dependence:
         return None
-    sample = data.summary.as_sample()
-    rows = sample.rows
-    # A row that stands for several is still only one, for what it shows beside its own value.
-    stands = np.maximum(rows.w, 1) if sample.balanced else 1 + sample.noise / rows.w
-    rows = replace(rows, w=rows.w / stands, importance=stands)
+    rows = _counted(data.summary)
     enough = rows.w.sum() >= FEWEST_OWN and np.count_nonzero(rows.known) >= FEWEST
     return paying(options, reader, rows, step, data)[0] if enough else None
 

@@ -129,7 +129,8 @@ class Fit:
 
     def effects(self) -> list[dict[str, Any]]:
         """What was learnt of each feature: one record for each level, or for a few values."""
-        return effects(self._regressed.regression, self._reader.features)
+        regression, rows, *_ = self._regressed
+        return effects(regression, self._reader.features, rows or self._turns)
 
     def rule(self, loss: Loss | None = None) -> Rule:
         """The Bayes rule that a learner would use; for squared error by default.

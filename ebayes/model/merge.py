@@ -11,7 +11,7 @@ from ..decision.features import united
 from ..families import Extensible
 from ..fitting import Fits
 from . import sampling
-from .cases import pooled
+from .cases import featureless, pooled
 from .labelled import labelled
 from .model import Model
 from .options import Options
@@ -33,7 +33,11 @@ def merged(options: Options, models: Sequence[Model], n: float) -> Model:
     rng, batches = np.random.default_rng(options.seed), sum(model.batches for model in models)
     # The leader's last step is there only to name the atoms.
     start = replace(blank, steps=leader.steps[-1:], next_id=leader.next_id, batches=batches)
-    cases = pooled(blank.family, [(m.cases, m.reader.features) for m in models], features)
+    every = [(model.cases, model.reader.features) for model in models if model.cases.rows]
+    if every:
+        plain = (shard for model in models if not model.cases.rows for shard in model.shards())
+        every += [(featureless(shard.summary), ()) for shard in plain]
+    cases = pooled(blank.family, every, features)
     start = replace(start, totals=models[0].totals, cases=cases)
     summary, rough = joined(shards, rng)
     model = replace(start, summary=summary).stepping(options, n, ordered=False)

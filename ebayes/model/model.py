@@ -106,6 +106,12 @@ class Model:
         return absorb(self.summary, borrowed, self.best, (self.batches,))
 
     @property
+    def regressed(self) -> Rows:
+        """The rows that a regression would be fitted to."""
+        assert self.current is not None
+        return self.cases.rows or self.current.points()
+
+    @property
     def factor(self) -> float:
         return bound_factor(self.reader, self.current)
 

@@ -5,23 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Array
+from ..data import Array, Rows
 from .history import LAGS
+from .likelihood import with_wild
 from .regression import DOUBT, LOGITS, SHIFT, WIDTH, Regression
-from .terms import Term
+from .sample import typical
+from .terms import Term, each_at, inputs_of
 
+ROWS = 512  # that a mean is taken over
 HISTORIES = "(the unit's history)", "(the latest rows)"
 
 
-def effects(regression: Regression | None, features: Sequence[Any]) -> list[dict[str, Any]]:
-    """A feature that does not pay has one record, with `used` False."""
+def effects(
+    regression: Regression | None, features: Sequence[Any], rows: Rows | None
+) -> list[dict[str, Any]]:
+    """A feature that does not pay has one record, with `used` False.
+
+    A mean is that of θ, had all the `rows` had that value of the feature.
+    """
     terms = {term.column: term for term in regression.terms} if regression else {}
     records: list[dict[str, Any]] = []
     if regression and 0 in terms:
-        records += _records(regression, f"({regression.family.known})", terms[0], None)
+        records += _records(regression, f"({regression.family.known})", terms[0], None, rows)
     for column, (name, levels) in enumerate(features, 1):
         if regression and column in terms:
-            records += _records(regression, name, terms[column], levels)
+            records += _records(regression, name, terms[column], levels, rows)
         else:
             records.append(_record(name, None, False, None, 0.0, None, 1.0))
     if regression and regression.baseline:
@@ -32,7 +40,7 @@ def effects(regression: Regression | None, features: Sequence[Any]) -> list[dict
 
 
 def _records(
-    regression: Regression, name: Any, term: Term, levels: Sequence[str] | None
+    regression: Regression, name: Any, term: Term, levels: Sequence[str] | None, rows: Rows | None
 ) -> Iterator[dict[str, Any]]:
     table, shown = term.table, list[Any](levels or ())[: term.table.shape[1] - 2]
     places = list(range(len(shown)))
@@ -42,19 +50,25 @@ def _records(
         shown = [float(f"{value:.10g}") for value in values]
     if table[[SHIFT, WIDTH, *range(LOGITS, len(table))], -1].any():
         places, shown = [*places, -1], [*shown, None]
+    rest = np.zeros((len(table), 1))
+    if rows is not None:
+        rows = typical(rows, ROWS)
+        rest = regression.lines(rows) - next(each_at([term], inputs_of(regression.family, rows)))
     for place, value in zip(places, shown, strict=True):
         line = table[:, place]
         figures = float(line[SHIFT]), float(line[DOUBT]) or None, float(np.exp(line[WIDTH]))
-        yield _record(name, value, True, _mean(regression, line), *figures)
+        yield _record(name, value, True, _mean(regression, rest + line[:, None]), *figures)
 
 
-def _mean(regression: Regression, line: Array) -> Any:
-    """Of θ, for a row that is average in all else."""
-    logits, atoms = regression.parts[2] + line[LOGITS:], regression.atoms
-    means = [] if atoms is None else [atoms.family.targets(atoms.theta)]
+def _mean(regression: Regression, lines: Array) -> Any:
+    weights, fixed = with_wild(regression.parts[2][:, None] + lines[LOGITS:], 0.0), regression.fixed
+    mean = 0.0
+    if (atoms := regression.atoms) is not None:
+        mean = weights[:fixed].mean(axis=1) @ atoms.family.targets(atoms.theta)
     if regression.moves:
-        means.append(regression.law.mean(regression.parts[0, regression.fixed :] + line[SHIFT]))
-    return np.average(np.concatenate(means), 0, np.exp(logits - logits.max())).tolist()
+        means = regression.law.mean(regression.parts[0, fixed:, None] + lines[SHIFT])
+        mean = mean + np.vecdot(weights[fixed:-1], means, axis=0).mean()
+    return np.asarray(mean).tolist()
 
 
 def _record(*values: Any) -> dict[str, Any]:

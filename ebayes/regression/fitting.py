@@ -11,7 +11,7 @@ from ..data import TINY, Array, Rows
 from ..families import Family
 from ..prior import Prior
 from .framing import bare_baseline, problem_of, with_worths
-from .history import Baseline
+from .history import LAGS, Baseline
 from .laws import LAWS, Law
 from .likelihood import SHIFT, TILT, WIDTH, Problem
 from .regression import DOUBT, LOGITS, Regression
@@ -22,6 +22,9 @@ from .terms import Basis, Kind, Term, bases, inputs_of
 
 SEARCHED = 2048  # rows, on which the parts are sought
 MOST_COLUMNS = 768  # of a design
+NARROW = 12  # columns; a category of more only shifts
+# Of the unit's lags and then the stream's. The stream's whole past would only count the rows.
+FULL_LAGS, IDLE_LAGS = (2, LAGS - 1, LAGS + 1), (2 * LAGS - 2, 2 * LAGS - 1)
 FULL_TILT = 6  # atoms; more share a few tilts
 
 
@@ -52,10 +55,7 @@ def fitted(setting: Setting, rows: Rows) -> Fitted:
         baseline = replace(table.bare, terms=shifts if table.law else ())
         return table.result(replace(regression, baseline=baseline), found, bare)
     baseline, usual, first, bare = table.first_stage()
-    lags = baseline.lags(history, table.inputs)
-    design = _within(
-        list(bases(lags, [False] * lags.shape[1], table.precisions)), MOST_COLUMNS // 4
-    )
+    design = _lag_bases(baseline.lags(history, table.inputs), table.precisions)
     if first is None or not history[:, 0].any():
         found, bare = table.searched(problem, own + design, setting.most)
         return table.result(table.regression(found, design, baseline), found, bare)
@@ -146,9 +146,9 @@ class _Table:
         columns = np.concatenate([np.empty((0, len(rows))), *(basis.design for basis in design)])
         kinds, most = np.array([b.kind for b in design], int), most if self.told else min(most, 1)
         inputs = np.cumsum(np.diff([b.term.column for b in design], prepend=-1) != 0) - 1
-        whole = search = Search(
-            replace(problem, design=columns), _sizes(design), kinds, inputs, most
-        )
+        sizes = _sizes(design)
+        full = np.array([b.full for b in design], bool) & (sizes <= NARROW) & (kinds != Kind.FINE)
+        whole = search = Search(replace(problem, design=columns), sizes, kinds, inputs, full, most)
         if len(rows) > 1.5 * SEARCHED and most > 1:
             index, inflation = thinned(family, rows, SEARCHED, 0)
             w = effective(family, standing_for(rows, index, inflation))
@@ -198,6 +198,16 @@ class _Table:
     def result(self, regression: Regression, found: Found, bare: float) -> Fitted:
         log = float(np.concatenate([each.log for each in found.rows]) @ self.problem.w)
         return Fitted(regression, found.score - bare, log - found.score, found.evidence)
+
+
+def _lag_bases(lags: Array, w: Array) -> list[Basis]:
+    """A history's estimates are much alike, so only one of them may curve, widen and tilt."""
+    d = lags.shape[1] // (2 * LAGS)
+    whose = np.arange(lags.shape[1]) // d
+    lags[:, np.isin(whose, IDLE_LAGS)] = np.nan
+    full = np.isin(whose, FULL_LAGS)
+    found = bases(lags, [False] * len(whose), w, full)
+    return _within([b._replace(full=full[b.term.column]) for b in found], MOST_COLUMNS // 4)
 
 
 def _sizes(design: list[Basis]) -> Array:

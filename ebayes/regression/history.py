@@ -102,7 +102,7 @@ class Histories:
         self, family: Family, rows: Rows, baseline: Baseline | None, learn: bool
     ) -> tuple[Rows, Histories]:
         inputs, now = inputs_of(family, rows), replace(self, n=self.n + len(rows))
-        history = np.zeros((len(rows), 2, len(DECAYS), 2, rows.columns.shape[1]))
+        history = no_history(rows)
         own, head = _sums(family, rows, baseline) if learn else None, head_of(history.shape[-1])
         if rows.unit is not None and len(index := np.flatnonzero(rows.unit[:, 0] > 0)):
             index = index[ordered(rows.unit[index]).argsort(kind="stable")]
@@ -162,6 +162,11 @@ def credible(history: Array, usual: Array, doubts: Array) -> Array:
     """Bühlmann's estimate, between the usual mean and a history's own."""
     total, weight = history[..., 0, :], history[..., 1, :]
     return usual + (total - weight * usual) / (weight + doubts)
+
+
+def no_history(rows: Rows) -> Array:
+    """By row; the unit's or the stream's; decay; Σwy or Σw; and column."""
+    return np.zeros((len(rows), 2, len(DECAYS), 2, rows.columns.shape[1]))
 
 
 def head_of(d: int) -> int:

@@ -14,7 +14,7 @@ from ..inference import Belief, Claims, log_likelihoods
 from ..inference.belief import next_points
 from ..losses import Loss, NextObservation, Policy
 from ..prior import Prior
-from .history import DECAYS, LAGS, Baseline
+from .history import DECAYS, LAGS, Baseline, no_history
 from .laws import LAWS, Law
 from .likelihood import Frame, with_wild
 from .terms import Term, each_at, inputs_of
@@ -73,21 +73,24 @@ class Regression(Compiled):
     def law(self) -> Law:
         return LAWS[type(self.family)]
 
-    def priors(self, rows: Rows) -> Priors:
-        lines, inputs = (
+    def lines(self, rows: Rows) -> Array:
+        """The terms' tables at these rows, added up. The doubts are added as variances."""
+        inputs = inputs_of(self.family, rows)
+        tables, lines = (
+            [each_at(self.terms, inputs)],
             np.zeros((LOGITS + self.parts.shape[1], len(rows))),
-            inputs_of(self.family, rows),
         )
-        tables, gains = [each_at(self.terms, inputs)], np.zeros(1)
         if self.lags and self.baseline is not None:
-            shape = len(rows), 2, len(DECAYS), 2, rows.columns.shape[1]
-            history = np.zeros(shape) if rows.history is None else rows.history
-            tables.append(each_at(self.lags, self.baseline.lags(history, inputs)))
-            if self.moves and self.sharp:
-                gains = self._gains(history, inputs, self._known(rows))
+            tables.append(each_at(self.lags, self.baseline.lags(_history(rows), inputs)))
         for table in (each for some in tables for each in some):
             table[DOUBT] *= table[DOUBT]
             lines += table
+        return lines
+
+    def priors(self, rows: Rows) -> Priors:
+        lines, gains = self.lines(rows), np.zeros(1)
+        if self.lags and self.moves and self.sharp:
+            gains = self._gains(_history(rows), inputs_of(self.family, rows), self._known(rows))
         weights = with_wild(self.parts[2][:, None] + lines[LOGITS:], self.frame.wild)
         places, widths = self.parts[:2, self.fixed :, None] + lines[:DOUBT, None]
         doubts = np.square(self.errors[0, self.fixed :, None]) + lines[DOUBT]
@@ -260,3 +263,7 @@ class Regression(Compiled):
 
     def _known(self, rows: Rows) -> Array:
         return np.where(self._said(rows), rows.known, self.known)
+
+
+def _history(rows: Rows) -> Array:
+    return no_history(rows) if rows.history is None else rows.history

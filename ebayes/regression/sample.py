@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import TINY, Array, Rows
+from ..data import TINY, Array, Rows, midpoints, quantiles
 from ..families import Family
 from ..summary.sample import chances
 from .laws import LAWS
@@ -55,6 +55,13 @@ def thinned(family: Family, rows: Rows, size: int, seed: Any) -> tuple[Array, Ar
     passed = np.floor(np.cumsum(chance[order]) + rng.random())
     index = np.sort(order[np.diff(passed, prepend=0) > 0])
     return index, 1 / chance[index]
+
+
+def typical(rows: Rows, count: int) -> Rows:
+    """So many that are equally likely, in no order."""
+    w = rows.w if rows.importance is None else rows.w * rows.importance
+    order = np.random.default_rng(0).permutation(len(rows))
+    return rows[order[quantiles(np.arange(len(rows)), w[order], midpoints(count))]]
 
 
 def effective(family: Family, rows: Rows) -> Array:

@@ -16,9 +16,9 @@ from .selection import Groups, inverse, selected
 from .terms import Kind
 
 MOST_PARTS = 10
-NARROW = 12  # columns; a category of more only shifts
 RUNGS = 8
 STILL = 0.1  # in log-likelihood: what a further step must promise
+CHOICES, SLACK = 5, 6.0  # times that the effects may change in a climb; and what that may cost
 RECALLED = 4  # steps, which correct the information
 STEPS, LONGEST = 30, 1.5  # in a climb; and of one step, in any log
 # benchmarks/features.py tune tries other values of these three.
@@ -51,6 +51,7 @@ class Search:
     sizes: Array  # of the groups of columns in the design
     kinds: Array
     inputs: Array  # which each is of
+    full: Array  # which may also widen and tilt, where parts can shift
     most: int = MOST_PARTS
 
     def start(self, weights: Array, tilts: Array, known: bool) -> Found:
@@ -90,37 +91,47 @@ class Search:
         It gives up early if the `goal` is out of reach.
         """
         candidates, groups = self._candidates(found)
-        choosing, evidence, covariance = choosing and bool(candidates.any()), found.evidence, None
-        head = np.isfinite(found.point.holds).ravel()
+        choosing, best, choices = choosing and bool(candidates.any()), None, 0
+        every = np.concatenate([np.isfinite(found.point.holds).ravel(), candidates.ravel()])
         trail: list[tuple[Array, Array]] = []
         for turn in range(STEPS):
-            point, price = found.point, found.price
+            point, price, evidence = found.point, found.price, found.evidence
             ridge, values = point.ridge, point.values
-            wanted = np.concatenate([head, candidates.ravel()]) if choosing else ridge < np.inf
+            wanted = every if choosing else ridge < np.inf
             gradient, information = scored(self.problem, point, found.rows, wanted)
-            if point.parts.shape[1] > 1:
-                trail = [*trail[-RECALLED:], (values[wanted], gradient)]
-                information = _corrected(information, trail)
-            pull = gradient + information @ values[wanted]
             if choosing:
+                pull = gradient + information @ values[wanted]
                 ridge[wanted], each, price = selected(information, pull, ridge[wanted], groups)
                 evidence = float(each.max())
-            used = np.flatnonzero((ridge < np.inf)[wanted])
-            index, information = np.flatnonzero(wanted)[used], information[used[:, None], used]
-            covariance = inverse(information, ridge[index])
-            start, move = np.where(ridge < np.inf, values, 0), np.zeros(len(values))
-            move[index] = covariance @ pull[used] - start[index]
-            promise = move[index] @ (information @ move[index] + ridge[index] * move[index]) / 2
-            same = np.array_equal(ridge < np.inf, point.ridge < np.inf)
+            used, same = ridge < np.inf, np.array_equal(ridge < np.inf, point.ridge < np.inf)
+            # What is dropped must be made up for by the rest, in the same step.
+            start, index = np.where(used, values, 0), np.flatnonzero(used[wanted])
+            gradient = (gradient + information @ (values - start)[wanted])[index]
+            information = information[index[:, None], index]
+            trail = [*trail[-RECALLED:], (start[used], gradient)] if same else []
+            if point.parts.shape[1] > 1:
+                information = _corrected(information, trail)
+            covariance, move = inverse(information, ridge[used]), np.zeros(len(values))
+            move[used] = covariance @ (slope := gradient - ridge[used] * start[used])
+            promise = float(move[used] @ slope / 2)
             found = self._repriced(found, point.at(start, ridge), price)
-            if (same and promise < STILL) or (turn > 1 and found.score + 8 * promise < goal):
+            done = (same and promise < STILL) or (turn > 1 and found.score + 8 * promise < goal)
+            if not done and (further := self._stepped(found, move, promise)) is not None:
+                found, gain = further, further.score - found.score
+                done = same and (gain < STILL / 2 or promise < 4 * STILL)
+            else:
+                done = True
+            found, choices = (
+                found._replace(evidence=evidence, covariance=covariance),
+                choices + (not same),
+            )
+            # The choice is made on a quadratic, which may mislead far from the top.
+            best = found if best is None or found.score > best.score - SLACK else best
+            if done:
                 break
-            if (further := self._stepped(found, move, promise)) is None:
-                break
-            found, gain = further, further.score - found.score
-            if same and (gain < STILL / 2 or promise < 4 * STILL):
-                break
-        return found._replace(evidence=evidence, covariance=covariance)
+            choosing = choosing and choices < CHOICES
+        assert best is not None
+        return best
 
     def best(self, bare: Found, sure: bool) -> Found:
         """From one with no effects. Unless it is `sure` to be wanted, it stops if it finds none."""
@@ -214,8 +225,7 @@ class Search:
 
     def _candidates(self, found: Found) -> tuple[Array, Groups]:
         point, problem, law = found.point, self.problem, self.problem.law
-        allowed = np.tile(self.sizes <= NARROW, (len(point.coefs), 1))
-        allowed &= self.kinds != Kind.FINE
+        allowed = np.tile(self.full, (len(point.coefs), 1))
         allowed[SHIFT] = law is not None
         allowed[WIDTH] &= np.isfinite(point.holds[WIDTH, -1])
         allowed[TILT:] |= (law is None) & (self.kinds != Kind.FINE)

@@ -55,6 +55,7 @@ class Basis(NamedTuple):
     term: Term
     kind: Kind
     design: Array  # (columns, m)
+    full: bool = True  # may they also widen and tilt?
 
 
 def inputs_of(family: Family, rows: Rows) -> Array:
@@ -73,11 +74,14 @@ def each_at(terms: Sequence[Term], inputs: Array) -> Iterator[Array]:
         yield term.at(np.full(len(inputs), np.nan) if absent else inputs[:, term.column])
 
 
-def bases(inputs: Array, texts: Sequence[bool], w: Array) -> Iterator[Basis]:
-    """For the inputs that vary. `texts` says which are categories."""
+def bases(
+    inputs: Array, texts: Sequence[bool], w: Array, curved: Array | None = None
+) -> Iterator[Basis]:
+    """For the inputs that vary. `texts` says which are categories, and `curved` which may bend."""
     w = w / w.sum()
     for column, (values, text) in enumerate(zip(inputs.T, texts, strict=True)):
-        yield from (_levels if text else _curves)(column, np.ascontiguousarray(values), w)
+        values, bends = np.ascontiguousarray(values), curved is None or curved[column]
+        yield from _levels(column, values, w) if text else _curves(column, values, w, bends)
 
 
 def _levels(column: int, codes: Array, w: Array) -> Iterator[Basis]:
@@ -94,7 +98,7 @@ def _levels(column: int, codes: Array, w: Array) -> Iterator[Basis]:
     yield Basis(term := Term(column, None, table), Kind.MAIN, term.at(codes))
 
 
-def _curves(column: int, values: Array, w: Array) -> Iterator[Basis]:
+def _curves(column: int, values: Array, w: Array, bends: bool) -> Iterator[Basis]:
     missing = np.isnan(values)
     if missing.all():
         return
@@ -118,7 +122,7 @@ def _curves(column: int, values: Array, w: Array) -> Iterator[Basis]:
         return
     table, line = table / sd, line / sd
     yield Basis(Term(column, knots, table), Kind.MAIN, line)
-    if ranks is None:
+    if ranks is None or not bends:
         return
     # Curves in the rank, which suit a skewed feature too, less what the slope already does.
     degree = 6 if len(seen) >= FINE_ROWS and len(knots) > 7 else 3
@@ -137,6 +141,8 @@ def _knots(values: Array) -> tuple[Array, Array | None]:
     """With their ranks, if there are enough for a curve. Past the outer two, nothing changes."""
     some = np.sort(values[:: len(values) // 2048 + 1])
     inner = np.unique(some[np.round(KNOTS * (len(some) - 1)).astype(int)])
+    if len(distinct := some[np.append(True, some[1:] > some[:-1])]) <= len(KNOTS):
+        inner = distinct
     if len(inner) < 2 and len(inner := np.unique([values.min(), values.max()])) < 2:
         return inner, None
     span = inner[-1] - inner[0]

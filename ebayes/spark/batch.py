@@ -12,8 +12,6 @@ from pyspark.sql import types as T
 from ..decision import Rule
 from ..decision.features import Feature
 from ..learner import Learner
-from ..model import Model
-from ..state import State
 from .columns import Layout, Names, action_type, arrow, require
 from .shipping import own_code, ship
 
@@ -48,14 +46,11 @@ def fit(
     own = own_code(Learner.of(options))
     if layout.features:
         learner.options.histories()  # a learner that takes no features fails now, not at the merge
-    # A learner keeps rows for its regression only once a feature has had a value. These keep them
-    # from the start, or a partition in which the features are null would have no say.
-    histories = options.histories() if layout.features else None
     declared = tuple(Feature(name, () if s.text else None) for name, s in layout.features.items())
     ship(df.sparkSession.sparkContext)
 
     def summarise(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        part = Learner.restored(State(options, Model.of(options), histories=histories))
+        part = Learner.of(options)
         task = TaskContext.get()
         assert task is not None
         with warnings.catch_warnings(action="ignore"):  # only the whole can misfit
