@@ -9,7 +9,7 @@ from ..regression.likelihood import Frame
 from ..regression.regression import Priors
 
 CELL = 0.35  # in the noise's spreads: the most that an atom of a smooth G stands for, either way
-# benchmarks/intervals.py tune fits these two again.
+# benchmarks/limits.py intervals fits these two again.
 BLUR = 1.0  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
 FLAT = 0.5  # over √n: the weight of a θ about which the other rows say nothing
 MOST_FLAT = 0.3

@@ -15,7 +15,7 @@ from ..state import Format
 from .base import WINDOW, Limited
 
 # In standard deviations of the count of good rows: what is held back for a run of them.
-RESERVE = 0.7  # benchmarks/budget.py tune fits it again
+RESERVE = 0.7  # benchmarks/limits.py budget fits it again
 TAKEN_IN_WINDOW, LONGEST = 200, 2**18
 
 
