@@ -10,7 +10,7 @@ from typing import Any
 lazy import filelock
 
 from ..state import Envelope
-from . import models
+from . import building, models
 from .progress import Note
 
 LEAST_WORK = 10  # times what a checkpoint took, before the next
@@ -34,7 +34,7 @@ class Checkpoints:
 
 def read(path: Path, own: dict[str, Any]) -> tuple[models.Decider, Note]:
     saved = Envelope.read(path)
-    return models.restored(saved, own), Note.model_validate(saved.note or {})
+    return building.restored(saved, own), Note.model_validate(saved.note or {})
 
 
 @contextmanager

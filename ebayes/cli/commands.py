@@ -1,79 +1,27 @@
 """The commands and their options. Every failure ends as one plain line."""
 
-import codecs
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 from pydantic import ValidationError
 
-from .. import families, losses
+from .. import losses
+from ..regression import MOST_UNITS
 from ..schedule import Schedule
 from ..state import StateError
-from . import checkpoints, demo, specs, stopping, summary
-from .reading import FORMATS, Dialect, Roles
+from . import checkpoints, demo, options, stopping, summary
+from .fit import fit
+from .options import FILE, named
+from .reading import Dialect, Roles
 from .request import Request
 from .run import NEWS, run
 
 CLOSED_PIPE = 141  # as a shell reports SIGPIPE
-FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-
-named = partial(click.option, metavar="NAME")
-# Those that `run` and `show` share.
-family_option = partial(click.option, "--family", metavar="FAMILY")
-loss_option = partial(click.option, "--loss", metavar="LOSS")
-action_option = partial(click.option, "--action", "actions", multiple=True, metavar="ACTION")
-bounds_option = partial(click.option, "--bounds", type=float, nargs=2, metavar="LOW HIGH")
-
-
-def one_character(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    value = "\t" if value in ("tab", r"\t") else value
-    if value is not None and (len(value) != 1 or value in '"\r\n'):
-        raise click.BadParameter("it must be one character, or tab")
-    return value
-
-
-def encoding(context: click.Context, option: click.Parameter, value: str) -> str:
-    try:
-        "a".encode(value)
-    except LookupError:
-        raise click.BadParameter(f"{value!r} is not an encoding of text") from None
-    return codecs.lookup(value).name
-
-
-def config_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Its keys are the long options. It gives defaults, and its paths start from its own folder."""
-    if path is None:
-        return None
-    options = {
-        spelling.lstrip("-"): other
-        for other in context.command.params
-        for spelling in (*other.opts, *other.secondary_opts, str(other.name).replace("_", "-"))
-        if other is not option and not (len(spelling) == 2 and spelling[0] == "-")
-    }
-    defaults: dict[str, Any] = {}
-    for key, value in specs.toml(path).items():
-        if (other := options.get(name := key.replace("_", "-"))) is None:
-            raise ValueError(f"{path}: {key!r} is not an option of run")
-        many = other.multiple or other.nargs > 1
-        value = [value] if other.multiple and not isinstance(value, list) else value
-        if getattr(other, "is_flag", False):
-            if not isinstance(value, bool):
-                raise ValueError(f"{path}: {key} must be true or false")
-            value ^= f"--{name}" in other.secondary_opts
-        elif isinstance(value, bool | dict) or isinstance(value, list) != many:
-            raise ValueError(f"{path}: {key} must be {'a list' if many else 'one value'}")
-        else:
-            value = list(map(str, value)) if many else str(value)
-        a_file = isinstance(other.type, click.Path) or (name == "loss" and value.endswith(".toml"))
-        defaults[str(other.name)] = str(path.parent / value) if a_file and value != "-" else value
-    context.default_map = defaults
-    return path
 
 
 @click.group(
@@ -85,42 +33,29 @@ def group() -> None:
 
 
 @group.command("run")
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
-@named(
-    "-c",
-    "--column",
-    "columns",
-    multiple=True,
-    help="The values to learn from. Repeat it for several dimensions.",
-)
-@family_option(help=f"{', '.join(specs.names(families, families.Family))} or module:name.")
-@named("--se", help="The column of standard errors (normal-means).")
-@named("--exposure", help="The column of exposures (poisson).")
-@named("--trials", help="The column of trials (binomial).")
-@named("--weight", help="The column of how many rows each row stands for.")
+@options.roles
 @click.option(
-    "--frequencies/--no-frequencies",
-    default=None,
-    help="Whether weights count equal rows (the default). Survey weights do not.",
+    "--max-units",
+    type=click.IntRange(16),
+    metavar="COUNT",
+    help=f"Keep so many units, those seen last.  [default: {MOST_UNITS}]",
+)
+@click.option(
+    "--max-unit-age",
+    type=click.IntRange(1),
+    metavar="ROWS",
+    help="Forget a unit that has not been seen for so many rows.",
 )
 @named("--label", help="The column of classes to predict; it may be mostly empty.")
 @named("--key", help="Keep one learner for each value of this column.")
-@loss_option(
-    help=f"{', '.join(specs.names(losses, losses.Loss))}, as in 'threshold(2, miss=20)'; "
-    "a TOML cost table; or module:function.",
-)
-@action_option(help="An action for module:function. Repeat it.")
-@bounds_option(help="The range of actions for module:function.")
+@options.interval(help="Add a credible interval, such as 0.9; or 0 for none.")
+@options.deciding
 @click.option("--almost-sure/--no-almost-sure", default=None, help="Step at M(j), not at N(j).")
 @click.option("--drift/--no-drift", default=None, help="Look for changes (the default), or not.")
-@click.option(
-    "--dependence",
-    metavar="KIND",
+@options.dependence(
     help="Of a row on those before it: auto (the default), none, markov, level or "
     "'level(season=48)'.",
 )
-@click.option("--seed", type=click.IntRange(0), help="Of what is random in the fit.  [default: 0]")
-@click.option("-o", "--output", type=FILE, help="Write here, in the format of its suffix.")
 @click.option("--state", type=FILE, help="Resume from this file, and checkpoint to it.")
 @click.option(
     "--checkpoint",
@@ -129,46 +64,52 @@ def group() -> None:
     metavar="SECONDS",
     help="The time between checkpoints.",
 )
-@click.option("--report", type=FILE, help="Write a page of pictures (HTML).")
-@click.option(
-    "--format", type=click.Choice(FORMATS), help="Of the input, if its name does not say."
-)
-@click.option("--delimiter", callback=one_character, metavar="CHAR", help="What parts the cells.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-@named("--encoding", default="utf-8", callback=encoding, help="Of the input.")
-@click.option(
-    "--header/--no-header", default=None, help="Whether the first line names the columns."
-)
-@click.option("--skip", type=click.IntRange(0), metavar="LINES", help="Lines above the table.")
-@click.option("--totals", type=click.Choice(["drop", "keep"]), help="Rows that start with Total.")
-@click.option(
-    "--config", type=FILE, is_eager=True, callback=config_file, help="These options, as TOML."
-)
-@click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
-def run_command(**options: Any) -> int:
+@options.files
+def run_command(**given: Any) -> int:
     """Decide each row of FILE, then learn from it.
 
     FILE is CSV, TSV, JSON Lines or Parquet, or - for standard input. Each row goes out with its
     action and expected loss, and a summary goes to standard error.
     """
-    roles = Roles(**{name: options.pop(name) for name in Roles.model_fields})
-    dialect = Dialect(**{name: options.pop(name) for name in Dialect.model_fields})
-    if options["output"] == Path("-"):
-        options["output"] = None
-    return run(Request(**options, roles=roles, dialect=dialect))
+    return run(_request(given))
+
+
+@group.command("fit")
+@options.roles
+@named("--label", hidden=True)  # so that the refusal can say what to do instead
+@named("--key", hidden=True)
+@options.interval(default="0.9", help="Of the credible interval; 0 for none.")
+@options.deciding
+@options.dependence(help="Of a row on those before it: none (the default), or as for run.")
+@options.files
+def fit_command(**given: Any) -> None:
+    """Fit all of FILE at once, and estimate each row under that fit.
+
+    FILE is as for run. Each row goes out with its estimate, sd and interval, and with --loss its
+    action. A summary goes to standard error.
+    """
+    fit(_request(given))
+
+
+def _request(given: dict[str, Any]) -> Request:
+    roles = Roles(**{name: given.pop(name) for name in Roles.model_fields})
+    dialect = Dialect(**{name: given.pop(name) for name in Dialect.model_fields})
+    if given["output"] == Path("-"):
+        given["output"] = None
+    return Request(**given, roles=roles, dialect=dialect)
 
 
 @group.command("show")
 @click.argument("state", type=FILE)
 @click.option("--steps", is_flag=True, help="List every step too.")
-@click.option("--report", type=FILE, help="Write a page of pictures (HTML).")
-@family_option(help="Your own family, which a state does not store.")
-@loss_option(help="Your own loss, which a state does not store.")
-@action_option(help="As for run.")
-@bounds_option(help="As for run.")
-def show_command(state: Path, steps: bool, **options: Any) -> None:
+@options.report
+@options.family(help="Your own family, which a state does not store.")
+@options.loss(help="Your own loss, which a state does not store.")
+@options.action(help="As for run.")
+@options.bounds(help="As for run.")
+def show_command(state: Path, steps: bool, **given: Any) -> None:
     """What a saved STATE has learnt."""
-    request = Request(file=str(state), **options)
+    request = Request(file=str(state), **given)
     with state.open("rb") as file:
         request.check(file)
     try:

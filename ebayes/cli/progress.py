@@ -7,10 +7,11 @@ made again, without any row counting twice.
 
 import hashlib
 from collections.abc import Iterable
+from operator import not_
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .reading import Batch, Roles, Source
 from .sinks import Mark, Sink
@@ -45,6 +46,7 @@ class Note(BaseModel, defer_build=True):
     roles: Roles = Roles()
     files: list[Place] = []
     job: Job | None = None
+    interval: float = Field(default=0.0, exclude_if=not_)  # its level, or 0 for none
 
     @property
     def places(self) -> list[Place]:
@@ -90,10 +92,10 @@ def plan(note: Note, source: Source, sink: Sink, recipe: str, now: str) -> tuple
         files = [other for other in note.places if other is not place and other.rows]
         start = _continued(place or Place(name=name), sink)
         job = Job(before=now, recipe=recipe, start=start, done=start)
-        return Note(roles=note.roles, files=files[-REMEMBERED:], job=job), False
+        return note.model_copy(update={"files": files[-REMEMBERED:], "job": job}), False
     start = _continued(job.start, sink)
     job = Job(before=job.before, recipe=recipe, start=start, done=start)
-    return Note(roles=note.roles, files=note.files, job=job), True
+    return note.model_copy(update={"job": job}), True
 
 
 def _continued(place: Place, sink: Sink) -> Place:

@@ -1,4 +1,4 @@
-"""What `ebayes run` was asked to do, and the checks that come before any file is written."""
+"""What a command was asked to do, and the checks that come before any file is written."""
 
 import hashlib
 import os
@@ -29,6 +29,13 @@ class Request(Settings):
     drift: bool | None = None
     dependence: str | None = None
     frequencies: bool | None = None
+    known_as_feature: bool | None = None
+    max_units: int | None = None
+    max_unit_age: int | None = None
+    interval: float | None = None  # 0 for none
+    fdr: float | None = None
+    null: float | None = None
+    budget: tuple[str, float] | None = None  # an action, and its share
     seed: int | None = None
     output: Path | None = None
     state: Path | None = None
@@ -46,7 +53,7 @@ class Request(Settings):
         loss = self.loss and specs.loss(self.loss, self.actions, self.bounds)
         return {name: v for name, v in {"family": family, "loss": loss}.items() if v}
 
-    def recipe(self, loss: object, roles: Roles, format: str | None) -> str:
+    def recipe(self, loss: object, roles: Roles, format: str | None, interval: float = 0.0) -> str:
         """A digest of what, beside the rows and the state, decides the output.
 
         Checkpoints hold it, so the text that it is made of must never change for the same request.
@@ -55,8 +62,9 @@ class Request(Settings):
         parts = [
             repr(part) for part in (self.actions, self.bounds, code and code.read_bytes(), loss)
         ]
-        named = ", ".join(f"{role}={name!r}" for role, name in roles)
+        named = ", ".join(f"{role}={name!r}" for role, name in roles.model_dump().items())
         text = f"({', '.join(parts)}, Roles({named}), {format!r})"
+        text += f", interval={interval!r}" * bool(interval)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def check(self, source: BinaryIO) -> None:

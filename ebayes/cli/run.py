@@ -1,11 +1,9 @@
 """`ebayes run`: read, decide, write, and keep the state in step with the output."""
 
-import gc
 import sys
 import warnings
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from itertools import chain
 
 import click
@@ -13,27 +11,21 @@ import click
 from ..decision import BadRow
 from ..learner import ChangeWarning, MisfitWarning
 from ..state import Envelope, described
-from . import checkpoints, models, stopping, summary
+from . import building, checkpoints, checks, inheritance, models, stopping, summary
+from .opening import UNREADABLE, blaming, located, name_of, opened
 from .progress import Learnt, Note, Tally, plan
-from .reading import BadCell, Batch, Columns, Roles, Source, folded
+from .reading import Batch, Columns, Source
 from .request import Request
 from .sinks import sink_for
 
 BAR = 1000  # steps
 NEWS = MisfitWarning, ChangeWarning
-UNREADABLE = ValueError, EOFError, OSError, NotImplementedError, zlib.error
 
 
 def run(request: Request) -> int:
     """Gives the exit status."""
-    with ExitStack() as stack:
-        piped = request.file == "-"
-        file = stack.enter_context(open(0 if piped else request.file, "rb", closefd=not piped))
-        request.check(file)
-        if request.state:
-            stack.enter_context(checkpoints.locked(request.state))
-        with _blaming(request.file):
-            source = Source(file, request.file, request.dialect)
+    checks.stream(request)
+    with opened(request) as source:
         try:
             job = Run(request, source)
         except Learnt as learnt:
@@ -42,9 +34,6 @@ def run(request: Request) -> int:
         if source.live and not request.quiet and job.model.role != "key":
             for news in NEWS:  # a stream may never reach its summary
                 warnings.simplefilter("always", news)
-        # A block is many small lists, which the collector would walk again and again.
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(500_000)
         status = job.go()
     job.conclude(status)
     return status
@@ -58,22 +47,26 @@ class Run:
         model, self.note = None, Note()
         if state and state.exists():
             model, self.note = checkpoints.read(state, request.own)
-        with _blaming(source.name):
+        with blaming(source.name):
             self.batches = source.batches()
             self.first = next(filter(None, self.batches), source.empty())
-            roles = _inherited(request.roles, self.note, model, source)
+            roles = inheritance.roles(request, self.note, model, source)
             self.columns = Columns(source, self.first, roles)
         roles = self.columns.roles
-        self.model = model or models.fresh(request, roles)
-        models.check_against(self.model, request, roles)
+        self.model = model or building.fresh(request, roles)
+        inheritance.check(self.model, request, roles, self.note)
+        if request.interval is not None:
+            self.note.interval = request.interval
         self.sink = sink_for(source, request.output, self.columns.decimal or ".")
         self.sink.resumed, self.note.roles = model is not None, roles
         if source.live:
-            self.note = Note(roles=roles, files=self.note.places)
+            self.note = Note(roles=roles, files=self.note.places, interval=self.note.interval)
         elif state:
             self._resume()
         self.earlier = self.note.job.done.rows if self.note.job else 0
-        if roles.weight and not (source.live or roles.label):
+        self.columns.categories |= self.model.categories
+        # Read ahead, a row would be in its own unit's history.
+        if roles.weight and not (source.live or roles.label or roles.unit):
             self.model.ahead = self._read_ahead()
             self.batches, self.first = source.batches(), source.empty()
 
@@ -103,7 +96,7 @@ class Run:
         return 128 + signals[0] if signals else 0
 
     def conclude(self, status: int) -> None:
-        request, name = self.request, _name(self.source.name)
+        request, name = self.request, name_of(self.source.name)
         if not request.quiet:
             used = ", ".join(map(repr, self.columns.roles.columns))
             lines = [*self.source.notes, f"Decided {self.decided:,} rows of {name}, from {used}."]
@@ -122,14 +115,16 @@ class Run:
     def _resume(self) -> None:
         request, sink = self.request, self.sink
         now = self.model.inner.to_bytes().decode()
-        recipe = request.recipe(described(self.model.loss), self.note.roles, sink.format)
-        with _blaming(self.source.name):
+        recipe = request.recipe(
+            described(self.model.loss), self.note.roles, sink.format, self.note.interval
+        )
+        with blaming(self.source.name):
             self.note, again = plan(self.note, self.source, sink, recipe, now)
         self.batches, self.first = self.source.batches(), self.source.empty()
         assert self.note.job is not None
         if again:
             before = Envelope.from_bytes(self.note.job.before.encode(), str(request.state))
-            self.model = models.restored(before, request.own | {"loss": self.model.loss})
+            self.model = building.restored(before, request.own | {"loss": self.model.loss})
         if self.note.job.done is self.note.job.start and self.note.job.start.rows:
             self._save()  # so that a half-written output is known for this job's own
 
@@ -150,7 +145,7 @@ class Run:
 
     def _batches(self) -> Iterator[Batch | None]:
         """Those that are new. If none is, an empty one, to write the header or cut a torn line."""
-        with _blaming(self.source.name):
+        with blaming(self.source.name):
             for batch in chain([self.first], self.batches):
                 if batch and (old := self.earlier - self.tally.rows) > 0:
                     self.tally.add(batch[:old])
@@ -161,16 +156,13 @@ class Run:
 
     def _take(self, batch: Batch) -> None:
         try:
-            added = self.model.decide(self.columns.read(batch), self.columns.roles.columns)
+            values = self.columns.read(batch)
+            added = self.model.decide(values, self.columns.roles.columns, self.note.interval)
         except BadRow as bad:
             if self.source.live and bad.index:  # the rows before it cannot be had again
                 self._take(batch[: bad.index])
-            column = "" if isinstance(bad, BadCell) else f"{self.columns.blame(bad)}: "
-            place = f"{_name(self.source.name)}: {batch.place(bad.index)}"
-            headed = self.source.header is not None
-            top = isinstance(bad, BadCell) and not (bad.index or self.decided or self.earlier)
-            hint = " (if the header is further down, give --skip)" if top and headed else ""
-            raise ValueError(f"{place}, {column}{bad.cause}{hint}") from None
+            first = not (self.decided or self.earlier)
+            raise located(bad, batch, self.columns, self.source, first) from None
         self.unsaved = True
         if self.note.job:
             self.tally.add(batch)
@@ -194,32 +186,3 @@ class Run:
             job.done = self.tally.place(job.start.name, self.sink.mark())
         self.checkpoints.write(self.model, self.note)
         self.unsaved = False
-
-
-def _inherited(given: Roles, note: Note, model: models.Decider | None, source: Source) -> Roles:
-    """A saved state supplies the roles that are not given, and keeps to its own columns."""
-    if model is None:
-        return given
-    saved = note.roles.columns or tuple(name for name in model.own_names if isinstance(name, str))
-    present = set(map(folded, saved)) <= set(map(folded, source.names))
-    columns = given.columns
-    if saved and present:
-        if columns and sorted(map(folded, columns)) != sorted(map(folded, saved)):
-            raise ValueError(f"the state has learnt from {', '.join(map(repr, saved))}")
-        columns = saved
-    elif not columns and source.headed and saved != ("column1",):
-        columns = saved
-    others = note.roles.others | {role: name for role, name in given if name is not None}
-    return Roles.model_validate(others | {"columns": columns})
-
-
-def _name(file: str) -> str:
-    return "standard input" if file == "-" else file
-
-
-@contextmanager
-def _blaming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except UNREADABLE as error:
-        raise ValueError(f"{_name(file)}: {error}") from None

@@ -1,4 +1,4 @@
-"""The output: each row as it came, with its action and expected loss."""
+"""The output: each row as it came, with the cells that were worked out for it."""
 
 import hashlib
 import json
@@ -70,9 +70,12 @@ class Sink:
         added, text = _apart(added, self.source.names), ""
         if self.file is None:
             first = not (self._size if self.named else self.resumed and self._file_size())
+            if self.source.headed and self.format != "jsonl":
+                header = self._header(list(added))
+                text = header if first else ""
+                if self.named and not first:
+                    self._require(header.encode())
             self.file = self._open()
-            if first and self.source.headed and self.format != "jsonl":
-                text = self._header(list(added))
         rows = self._objects(batch, added) if self.format == "jsonl" else self._rows(batch, added)
         data = text.encode() + rows
         self.file.write(data)
@@ -92,6 +95,16 @@ class Sink:
         if self.file is not None and self.named:
             self.mark()
             self.file.close()
+
+    def _require(self, header: bytes) -> None:
+        """Rows are added only under the header that they would have had."""
+        assert self.path is not None
+        with self.path.open("rb") as file:
+            if file.read(len(header)) != header:
+                raise ValueError(
+                    f"the rows in {self.path} have other columns than this run writes: "
+                    "give the --interval that they were written with, or another --output"
+                )
 
     def _open(self) -> BinaryIO:
         if self.path is None:  # buffered, so no write is cut short

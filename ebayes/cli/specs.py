@@ -88,7 +88,7 @@ def loss(spec: str, actions: Sequence[str] = (), bounds: Sequence[float] | None 
         raise ValueError(f"{spec} is neither a loss nor a function")
     if bool(actions) == bool(bounds):
         raise ValueError(f"{spec} needs either --action, once for each, or --bounds LOW HIGH")
-    return losses.Custom(found, actions=list(map(_plain, actions)) or None, bounds=bounds)
+    return losses.Custom(found, actions=list(map(plain, actions)) or None, bounds=bounds)
 
 
 def file_of(spec: str | None) -> Path | None:
@@ -106,7 +106,7 @@ def toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not TOML: {error}") from None
 
 
-def _plain(action: str) -> Any:
+def plain(action: str) -> Any:
     return ast.literal_eval(action) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", action) else action
 
 

@@ -4,10 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..data import brief
 from ..keyed import Keyed
 from ..learner import Learner
-from .models import ByKey, Decider, Labelled
+from ..model import Fit
+from ..regression.units import ordered
+from . import effects
+from .answers import Answers
+from .models import Budgeted, ByKey, Decider, Discovering, Labelled
+from .request import Request
 lazy from .. import report
 
 SHOWN = 5  # changes, or keys
@@ -28,15 +35,26 @@ def lines(
             f"On {cost.n:,.12g} labelled rows, each decided before its label was learnt, the mean "
             f"cost was {cost.realised:.4g}, where {cost.predicted:.4g} was expected."
         )
+    if learner.units:
+        text.append(f"{learner.units:,} units are remembered.")
+    if isinstance(model, Discovering):
+        found = model.inner
+        text.append(_discoveries(found.found, found.n, found.null, found.expected_fdr, found.fdr))
+    if isinstance(model, Budgeted):
+        budget = model.inner
+        text.append(_budget(budget.taken, budget.n, budget.action, budget.share))
     if not learner.steps:
         return [*text, "That is too few for a first step, so each row was decided alone."]
     if isinstance(model, Labelled) and model.inner.family is None:
         text.append("With no --family, a classifier fits more atoms than there may be groups.")
     text += _fit(learner)
+    text += effects.lines(learner.effects(), learner.reader.features)
     if regret and not isinstance(model, Labelled):  # its learner's loss is not the user's
         report = learner.regret()
         text.append(
-            f"Bayes risk {report.bayes_risk:.4g}; estimated regret {report.current:.3g} a row "
+            "Without the budget: "
+            * isinstance(model, Budgeted)
+            + f"Bayes risk {report.bayes_risk:.4g}; estimated regret {report.current:.3g} a row "
             f"(90% bound {report.upper:.3g})"
             + (f", {report.cumulative:.4g} in all." if cumulative else ".")
         )
@@ -50,6 +68,50 @@ def lines(
     text.append("The fit above is of the rows since then. The pooled fit, of all rows:")
     text += _fit(learner.pooled())
     return text + ["If the rows' order means nothing, give --no-drift."] * from_file
+
+
+def of_fit(fit: Fit, request: Request, found: Answers) -> list[str]:
+    """`found` is what was written for its rows."""
+    rule, rows = fit.rule(), fit.rows()
+    text = [f"Learnt from {fit.n:,.12g} rows in all; {fit.skipped:,} skipped for a missing value."]
+    if rows.unit is not None:
+        units = np.unique(ordered(rows.unit[rows.unit[:, 0] > 0]))
+        text.append(f"There are {len(units):,} units.")
+    text.append(
+        f"Log-likelihood {fit.log_likelihood:.8g}; BIC {fit.bic:.8g}, "
+        f"with {fit.parameters} parameter{'s' * (fit.parameters != 1)}."
+    )
+    if rule.regression is None:  # or else the mixture is not what the estimates come from
+        text.append(str(fit.prior))
+        if fit.dependence is not None:
+            text.append(fit.dependence.in_words())
+        if not fit.accepted:
+            text.append(
+                f"Misfit: the best mixture of {type(fit.prior.family).__name__} is "
+                f"{fit.distance:.3g} away from the rows' cdf. Try another --family."
+            )
+    text += effects.lines(fit.effects(), rule.reader.features)
+    if request.fdr:
+        chances = found["lfdr"][found["discovery"]]
+        expected = float(chances.sum()) / max(len(chances), 1)
+        text.append(_discoveries(len(chances), len(rows), request.null or 0, expected, request.fdr))
+    if request.budget:
+        action, share = request.budget
+        taken = int(np.count_nonzero(found["action"].astype(str) == action))
+        text.append(_budget(taken, len(rows), action, share))
+    return text
+
+
+def _discoveries(found: int, n: int, null: float, expected: float, fdr: float) -> str:
+    text = f"Discoveries: {found:,} of {n:,} rows differ from {null:g}, at an FDR of {fdr:g}."
+    return text + f" At most {expected:.1%} of them are expected to be false." * bool(found)
+
+
+def _budget(taken: int, n: int, action: object, share: float) -> str:
+    return (
+        f"Budget: {str(action)!r} was taken for {taken:,} of {n:,} rows, or "
+        f"{taken / max(n, 1):.2%}, where {100 * share:g}% was allowed."
+    )
 
 
 def _keys(keyed: Keyed, shared: Learner, regret: bool) -> list[str]:
@@ -73,9 +135,11 @@ def _keys(keyed: Keyed, shared: Learner, regret: bool) -> list[str]:
 def _fit(learner: Learner) -> list[str]:
     step = learner.steps[-1]
     text = [str(step.best)]
+    if step.regression is not None:
+        text.insert(0, "Each row has a prior of its own. All the rows together look like this:")
     if step.dependence is not None:
         text.append(step.dependence.in_words())
-    if step.misfit:
+    if step.misfit and step.regression is None:  # a regression does not act on this mixture
         text.append(
             f"Misfit: no mixture of {type(learner.family).__name__} is within {step.delta / 2:.3g} "
             f"of the rows' cdf; this one is {step.distance:.3g} away. Try another --family."

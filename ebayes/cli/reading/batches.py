@@ -57,6 +57,14 @@ class Lines:
         """Numbers or text."""
         return pa.array(list(map(itemgetter(index), self.records)), pa.string())
 
+    def text(self, index: int) -> pa.Array:
+        """Each cell as a name, which is the same whatever the other rows hold."""
+        return self.column(index)
+
+    def holds_text(self, index: int) -> bool | None:
+        """None if the format does not say."""
+        return None
+
     def place(self, row: int) -> str:
         """Where to look for that row in the input."""
         return f"line {self.lines[row]}"
@@ -71,13 +79,19 @@ class Lines:
 
 class JsonLines(Lines):
     def column(self, index: int) -> pa.Array:
-        name = self.names[index]
-        values = [r[name] if name in r else _respelt(r, name) for r in self.records]
+        values = self._values(index)
         kinds = set(map(type, values)) - {type(None)}
         if kinds == {float}:
             return pa.array(values, pa.float64())
-        cells = [v if v is None or type(v) is str else _json_text(v) for v in values]
-        return pa.array(cells, pa.string())
+        return _json_cells(values)
+
+    def text(self, index: int) -> pa.Array:
+        values = self._values(index)  # 7 and 7.0 are one name
+        return _json_cells([int(v) if type(v) is float and v.is_integer() else v for v in values])
+
+    def _values(self, index: int) -> list[Any]:
+        name = self.names[index]
+        return [r[name] if name in r else _respelt(r, name) for r in self.records]
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,16 @@ class Typed:
         values = self.rows.column(index)
         return values if numeric(values.type) else as_text(values)
 
+    def text(self, index: int) -> pa.Array:
+        values = self.rows.column(index)
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        return as_text(values)
+
+    def holds_text(self, index: int) -> bool | None:
+        kind = self.rows.column(index).type
+        return not (numeric(kind) or pa.types.is_boolean(kind))
+
     def place(self, row: int) -> str:
         return f"row {self.before + row + 1}"
 
@@ -113,6 +137,11 @@ class Typed:
 
 def _respelt(record: dict[str, Any], name: str) -> Any:
     return next((value for key, value in record.items() if folded(key) == folded(name)), None)
+
+
+def _json_cells(values: list[Any]) -> pa.Array:
+    cells = [v if v is None or type(v) is str else _json_text(v) for v in values]
+    return pa.array(cells, pa.string())
 
 
 def _json_text(value: Any) -> str:

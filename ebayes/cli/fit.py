@@ -1,0 +1,129 @@
+"""`ebayes fit`: one fit of a whole table, and every row's estimate under it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import numpy as np
+
+from .. import model
+from ..data import Array, Rows
+from ..decision import BadRow, Rule
+from ..decision.posterior import highest_called
+from . import answers, building, checks, summary
+from .answers import Answers
+from .models import Frame
+from .opening import blaming, located, name_of, opened
+from .reading import Batch, Columns, Source, Values
+from .request import Request
+from .sinks import sink_for
+lazy from .. import report
+
+
+def fit(request: Request) -> None:
+    checks.whole_table(request)
+    with opened(request) as source:
+        table = Table.read(source, request)
+        roles, sink = table.columns.roles, sink_for(source, request.output, table.decimal)
+        settings = building.settings(request, roles)
+        checks.family_suits(settings.get("family"), None, roles)
+        if request.fdr:
+            checks.null_suits(settings.get("family"), request, roles)
+        if request.budget:
+            building.budget(request, settings)  # a wrong action fails before the wait
+        loss = settings.pop("loss", None)
+        fitted = table.fitted(settings)
+        found = _estimates(fitted, request, rates=bool(roles.exposure or roles.trials))
+        if loss is not None:
+            found |= _actions(fitted.rule(loss), fitted.rows(), request)
+        added, start = answers.columns(found, roles.columns), 0
+        try:
+            for batch in table.batches:
+                sink.write(batch, {name: v.slice(start, len(batch)) for name, v in added.items()})
+                start += len(batch)
+        finally:
+            sink.close(keep=start == len(fitted.rows()))
+    name = name_of(source.name)
+    if not request.quiet:
+        head = f"Fitted {start:,} rows of {name}, from {', '.join(map(repr, roles.columns))}."
+        lines = [*source.notes, head, *summary.of_fit(fitted, request, found)]
+        click.echo("\n".join(lines), err=True)
+    if request.report:
+        report.write(fitted, request.report, columns=roles.columns, title=name)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The whole input, in memory."""
+
+    source: Source
+    columns: Columns
+    batches: list[Batch]
+
+    @classmethod
+    def read(cls, source: Source, request: Request) -> Table:
+        with blaming(source.name):
+            if not (batches := list(filter(None, source.batches()))):
+                raise ValueError("there are no rows to fit")
+            return cls(source, Columns(source, batches[0], request.roles), batches)
+
+    @property
+    def decimal(self) -> str:
+        return self.columns.decimal or "."
+
+    def fitted(self, settings: dict[str, Any]) -> model.Fit:
+        values = Values.join([self._values(batch) for batch in self.batches])
+        frame = Frame(dict(zip(self.columns.roles.columns, values.x, strict=True)))
+        try:
+            return model.fit(frame, **settings, **values.given)
+        except BadRow as bad:
+            for batch in self.batches:
+                if bad.index < len(batch):
+                    raise self._located(bad, batch) from None
+                bad.index -= len(batch)
+            raise
+
+    def _values(self, batch: Batch) -> Values:
+        try:
+            return self.columns.read(batch)
+        except BadRow as bad:
+            raise self._located(bad, batch) from None
+
+    def _located(self, bad: BadRow, batch: Batch) -> ValueError:
+        return located(bad, batch, self.columns, self.source, batch is self.batches[0])
+
+
+def _estimates(fitted: model.Fit, request: Request, rates: bool) -> Answers:
+    posterior, family = fitted.posterior(), fitted.average.family
+    found = {"raw": posterior.raw} if rates else {}
+    found |= {"estimate": posterior.mean, "sd": posterior.sd}
+    if request.interval:
+        found["low"], found["high"] = posterior.interval(request.interval)
+    if family.support[0] < 0:  # a sign is in doubt
+        found["lfsr"] = posterior.lfsr
+    if request.fdr:
+        chances = posterior.lfdr(request.null or 0.0)
+        found |= {"discovery": chances <= highest_called(chances, request.fdr), "lfdr": chances}
+    return found
+
+
+def _actions(rule: Rule, rows: Rows, request: Request) -> Answers:
+    if request.budget is None:
+        actions, expected = rule.assess(rows)
+    else:
+        actions, expected = _within_budget(rule, rows, *request.budget)
+    return {"action": actions, "expected_loss": expected}
+
+
+def _within_budget(rule: Rule, rows: Rows, action: str, share: float) -> tuple[Array, Array]:
+    """The action goes to the rows where it saves most, and never where it saves nothing."""
+    policy, losses = rule.every_loss(rows)
+    actions = list(policy.actions or ())
+    place, rest = actions.index(building.action_named(action, rule.loss)), losses.copy()
+    rest[place] = np.inf
+    codes, gains = rest.argmin(axis=0), rest.min(axis=0) - losses[place]
+    # Rounded, since 0.29 × 100 falls just short of 29.
+    best = np.argsort(-gains, kind="stable")[: math.floor(round(share * len(rows), 6))]
+    codes[best[gains[best] > 0]] = place
+    return policy.decode(codes), losses[codes, np.arange(len(rows))]

@@ -1,0 +1,50 @@
+"""The cells of a feature or a unit: numbers, or names."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data import Array
+from ...decision import BadRow
+from .batches import Batch, floats, numeric
+from .cells import MISSING, number_like, numbers
+
+CODE = r"^0\d+$"  # such as the postcode 02139
+TRUTHS = {"false": "0", "true": "1"}
+
+
+def names(batch: Batch, index: int, literal: bool = False) -> pa.Array:
+    """With null for what is missing. If `literal`, NA and its like are names too."""
+    cells = pc.utf8_trim_whitespace(batch.text(index))
+    return pc.if_else(
+        pc.is_in(pc.utf8_lower(cells), pa.array([""] if literal else MISSING)), None, cells
+    )
+
+
+def is_category(batch: Batch, index: int) -> bool | None:
+    """None while the column has no value.
+
+    The first value settles it, since no more is there to see in every pipe and at every cut.
+    """
+    if not len(cells := names(batch, index).drop_null()):
+        return None
+    if (declared := batch.holds_text(index)) is not None:
+        return declared
+    first = cells[0].as_py().lower()
+    number = number_like(first) or first in TRUTHS or first.lstrip("+-") in ("inf", "infinity")
+    return not number or re.match(CODE, first) is not None
+
+
+def amounts(batch: Batch, index: int, decimal: str | None, sure: bool) -> Array:
+    """True and false are 1 and 0. A code is refused, as any other text is."""
+    if numeric((cells := batch.column(index)).type):
+        return floats(cells)
+    cells = pc.utf8_trim_whitespace(cells)
+    lower = pc.utf8_lower(cells)
+    for word, number in TRUTHS.items():
+        cells = pc.if_else(pc.equal(lower, word), number, cells)
+    if (code := pc.index(pc.match_substring_regex(cells, CODE), True).as_py()) < 0:
+        return numbers(cells, decimal, sure)
+    numbers(cells[:code], decimal, sure)  # an earlier fault comes first
+    raise BadRow(code, f"{cells[code].as_py()!r:.60} is a code, not a number")
