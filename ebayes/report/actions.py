@@ -1,17 +1,23 @@
 """The rule in force: what it does with each row, and what it expects that to cost."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ..data import Array, Rows, quantiles
+from ..decision import Posterior
 from ..families import faults
 from ..losses.base import Targeted
 from ..losses.finite import Table
 from . import canvas, plane
+from .axis import Axis
 from .canvas import GREY, LIGHT, PALETTE
-from .scene import Columns, Pair, Scene, scene_of
+from .kinds import scene_of
+from .scene import Columns, Pair, Scene
+
+LEAST, BEFORE = "expected loss of the best action", "mean of the row's own prior"
 
 
 def decisions(
@@ -24,12 +30,16 @@ def decisions(
         return canvas.blank(ax)
     if len(scene.names) > 1:
         _surface(scene, ax, scene.pair(show))
+        return ax
+    if scene.by_features:
+        _each_row(scene, ax)
     elif not scene.actions:
         _curves(scene, ax)
     elif scene.varied:
         _funnel(scene, ax)
     else:
         _losses(scene, ax)
+    canvas.footnote(ax, scene.caveat)
     return ax
 
 
@@ -107,21 +117,44 @@ def _funnel(scene: Scene, ax: Axes) -> None:
     canvas.legend(ax, plane.key(scene, np.array(codes)))
 
 
+def _each_row(scene: Scene, ax: Axes) -> None:
+    """No curve holds for all rows, so each is shown with what was expected of it beforehand."""
+    rows = scene.sample[scene.sample.each_known > 0] if scene.per_unit else scene.sample
+    raw = Posterior(scene.rule, rows).raw
+    before = Posterior(scene.rule, replace(rows, x=np.full(rows.x.shape, np.nan))).mean
+    if scene.actions:
+        codes = scene.codes(rows)
+        colours = np.array(PALETTE)[codes % len(PALETTE)]
+        plane.dots(ax, np.column_stack([raw, before]), rows.w, colours)
+        canvas.legend(ax, plane.key(scene, codes))
+    else:
+        actions = _numbers(scene, rows)[:, 0]
+        dots = ax.scatter(raw, actions, canvas.area(len(rows)), before, lw=0, rasterized=True)
+        ax.figure.colorbar(dots, ax=ax, label=BEFORE)
+    canvas.lay(ax, Axis.over(scene.rate_name(0), raw, rows.w, 0.0, np.empty((0, 2))))
+    ax.set_ylabel(BEFORE if scene.actions else "action")
+
+
 def _surface(scene: Scene, ax: Axes, pair: tuple[int, int]) -> None:
-    notes = [plane.frame(scene, ax, pair)]
+    notes = [plane.frame(scene, ax, pair), scene.caveat]
     if not scene.actions and _numbers(scene, scene.rows[:1]).shape[1] == len(scene.names):
-        rows = scene.rows[:: len(scene.rows) // 300 + 1]
+        rows = scene.judged[:: len(scene.judged) // 300 + 1]
         start, end = rows.x[:, pair], _numbers(scene, rows)[:, pair]
         ax.plot(*np.stack([start, end]).transpose(2, 0, 1), color=LIGHT, linewidth=0.5)
         before = ax.scatter(start[:, 0], start[:, 1], s=8, c=GREY, lw=0, zorder=3)
         after = ax.scatter(end[:, 0], end[:, 1], s=8, c=PALETTE[1], lw=0, zorder=3)
         canvas.legend(ax, [(before, "row"), (after, "its action")])
+    elif scene.by_features:  # no map holds for all rows
+        rows = scene.sample
+        z = scene.rule.assess(rows)[1] if scene.actions else _numbers(scene, rows)[:, 0]
+        dots = ax.scatter(rows.x[:, pair[0]], rows.x[:, pair[1]], 6, z, lw=0, rasterized=True)
+        ax.figure.colorbar(dots, ax=ax, label=LEAST if scene.actions else "action")
     else:
         x, y, rows = plane.mesh(scene, pair)
         if scene.actions:
             posterior = scene.posterior(rows)
             z = scene.policy.expected(posterior, scene.policy.choose(posterior))
-            label, colours = "expected loss of the best action", "Oranges"
+            label, colours = LEAST, "Oranges"
         else:
             z, label, colours = _numbers(scene, rows)[:, 0], "action", "Blues"
         image = ax.pcolormesh(x, y, z.reshape(len(y), -1), cmap=colours, zorder=0, rasterized=True)

@@ -12,7 +12,8 @@ from ..families import Vectors
 from . import canvas
 from .axis import Axis
 from .canvas import ALARM, INK, PALETTE
-from .scene import Columns, Scene, scene_of
+from .kinds import stream_of
+from .scene import Columns, Scene
 
 
 class View(NamedTuple):
@@ -33,12 +34,12 @@ def cdf(learner: Any, ax: Axes | None = None, *, columns: Columns = None) -> Axe
 
     Of several columns it shows the view in which the two cdfs are furthest apart.
     """
-    return _draw(scene_of(learner, columns), canvas.prepared(ax, "The cdf in its band"), False)
+    return _draw(stream_of(learner, columns), canvas.prepared(ax, "The cdf in its band"), False)
 
 
 def gap(learner: Any, ax: Axes | None = None, *, columns: Columns = None) -> Axes:
     """`cdf` with the empirical cdf taken away, so that a narrow band still shows."""
-    return _draw(scene_of(learner, columns), canvas.prepared(ax, "The band, close up"), True)
+    return _draw(stream_of(learner, columns), canvas.prepared(ax, "The band, close up"), True)
 
 
 def _draw(scene: Scene, ax: Axes, close: bool) -> Axes:
@@ -73,6 +74,7 @@ def _draw(scene: Scene, ax: Axes, close: bool) -> Axes:
     ax.set_ylabel("fitted cdf − empirical cdf" if close else "share of rows below")
     canvas.lay(ax, view.axis)
     canvas.legend(ax, entries, flat=close)
+    canvas.footnote(ax, scene.pooling)
     return ax
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
@@ -41,6 +42,11 @@ def tint(colour: str, strength: float = 0.14) -> tuple[float, float, float]:
     return red, green, blue
 
 
+def area(count: int) -> float:
+    """Of each of so many dots."""
+    return float(np.clip(4000 / count, 2.5, 12))
+
+
 def prepared(ax: Axes | None, title: str) -> Axes:
     if ax is None:  # through pyplot, so that `pyplot.show()` and notebooks find the figure
         ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
@@ -77,6 +83,14 @@ def footnote(ax: Axes, *notes: str) -> None:
             color=GREY,
             **LITERAL,
         )
+
+
+def scale(ax: Axes, dots: Any, label: str) -> None:
+    """A colour bar on a log scale, with its numbers written out."""
+    bar = ax.figure.colorbar(dots, ax=ax, label=label)
+    ticks = np.geomspace(dots.norm.vmin, dots.norm.vmax, 4)
+    bar.set_ticks(ticks.tolist(), labels=[f"{float(f'{tick:.2g}'):,g}" for tick in ticks])
+    bar.minorticks_off()
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], flat: bool = False) -> None:

@@ -13,7 +13,8 @@ from ..dependence import Level, Markov
 from . import canvas
 from .axis import Axis
 from .canvas import INK, PALETTE
-from .scene import Columns, Scene, scene_of
+from .kinds import stream_of
+from .scene import Columns, Scene
 
 ROWS, SEASONS, MOST_ROWS = 500, 5, 2000  # drawn
 BAND = 0.05, 0.95
@@ -26,7 +27,7 @@ def series(
 
     Both are as today's fit sees them, from the rows up to each. `show` picks a column.
     """
-    scene = scene_of(learner, columns)
+    scene = stream_of(learner, columns)
     ax, turns = canvas.prepared(ax, "The latest rows"), scene.learner.latest
     if turns is None or not scene.drawable:
         return canvas.blank(ax, "No rows are kept in their order")

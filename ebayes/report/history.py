@@ -11,14 +11,15 @@ from ..model import Truth
 from . import canvas, plane
 from .axis import Axis
 from .canvas import ALARM, GREY, INK, LIGHT, PALETTE
-from .scene import Columns, Labelled, Scene, scene_of
+from .kinds import Labelled, stream_of
+from .scene import Columns, Scene
 
 DECADES = 7  # of regret shown; a rule that is all but exact would stretch the axis without end
 
 
 def regret(learner: Any, ax: Axes | None = None, *, truth: Truth = None) -> Axes:
     """The regret a row of each step's rule, with its 90% bound; exact if the true G is given."""
-    scene = scene_of(learner, truth=truth)
+    scene = stream_of(learner, truth=truth)
     if isinstance(scene, Labelled):
         raise TypeError("a classifier has no estimate of regret: see its cost")
     ax = canvas.prepared(ax, "Regret")
@@ -58,7 +59,7 @@ def atoms(
 
     Of several columns, `show` picks the one to draw.
     """
-    scene = scene_of(learner, columns)
+    scene = stream_of(learner, columns)
     ax = canvas.prepared(ax, "Atoms over time")
     if not (scene.drawable and scene.steps):
         return canvas.blank(ax)
@@ -77,8 +78,7 @@ def atoms(
         ax.scatter(n, place, 3 + 45 * weight, colour, linewidths=0, zorder=layer)
     place = np.concatenate(list(tracks.values()))[:, 1]
     last = np.array([tracks[name][-1][1] for name in colours])
-    counted = scene.per_unit and (scene.varied or scene.known != 1)
-    label = f"centre of {scene.names[column]}" + f" / {scene.family.known}" * counted
+    label = f"centre of {scene.rate_name(column)}"
     axis = Axis.over(label, place, np.ones(len(place)), 0.0, np.column_stack([last, last]))
     canvas.lay(ax, axis, vertical=True)
     ax.set_ylim(axis.low - (margin := (axis.high - axis.low) / 12), axis.high + margin)
@@ -91,7 +91,9 @@ def atoms(
             plane.tag(ax, name, (scene.learner.n * room, height), colours[name])
     if entries := _timeline(scene, ax, start, room**2):
         canvas.legend(ax, entries)
-    canvas.footnote(ax, "Some atoms lie outside the picture." * (not axis.holds(place).all()))
+    canvas.footnote(
+        ax, "Some atoms lie outside the picture." * (not axis.holds(place).all()), scene.pooling
+    )
     return ax
 
 

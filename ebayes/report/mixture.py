@@ -10,7 +10,8 @@ from ..data import Array
 from . import canvas, plane
 from .axis import Axis
 from .canvas import GREY, INK, LIGHT, percent
-from .scene import Columns, Pair, Scene, scene_of
+from .kinds import scene_of
+from .scene import Columns, Pair, Scene
 
 
 def fit(
@@ -38,7 +39,7 @@ def _histogram(scene: Scene, ax: Axes) -> None:
     shares = np.diff(_share_below(scene, values, edges, axis.step))
     bars = ax.stairs(shares, edges, fill=True, color=LIGHT, zorder=1)
     entries: list[Any] = [(bars, "rows")]
-    top, peaks = shares.max(), np.empty((0, 2))
+    top, peaks, strips = shares.max(), np.empty((0, 2)), False
     if scene.best is not None and scene.prior is not None:
         # A curve is the share of a bin centred on each point, so a spike compares with its bar.
         lumpy, width = scene.family.discrete, edges[1] - edges[0]
@@ -50,13 +51,14 @@ def _histogram(scene: Scene, ax: Axes) -> None:
         for curve, colour in zip(each, scene.colours, strict=True):
             ax.plot(x, curve, color=colour, linewidth=1.2, **style)
         top, peaks = max(top, whole.max()), np.column_stack([x[each.argmax(1)], each.max(1)])
-        if scene.actions and not scene.varied:
+        if strips := bool(scene.actions) and not (scene.varied or scene.by_features):
             entries += _strips(scene, ax, axis)
     _heights(ax, shares, edges, top, logarithmic=scene.family.discrete and not scene.rates)
     _name_peaks(scene, ax, peaks)
     canvas.lay(ax, axis)
     canvas.legend(ax, entries)
-    canvas.footnote(ax, plane.outside(scene, (values < edges[0]) | (values > edges[-1])))
+    outside = plane.outside(scene, (values < edges[0]) | (values > edges[-1]))
+    canvas.footnote(ax, outside, scene.pooling, scene.caveat * strips)
 
 
 def _share_below(scene: Scene, values: Array, edges: Array, step: float) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from ..data import html_table
+from ..data import brief, html_table
 from ..dependence import Level
 from ..keyed import Keyed
 from ..model import Truth
@@ -21,8 +21,10 @@ from . import band, history, words
 from .actions import decisions
 from .canvas import SIZE
 from .course import series
+from .estimates import shrinkage
+from .kinds import Labelled, Whole, scene_of
 from .mixture import fit
-from .scene import Columns, Labelled, Scene, scene_of
+from .scene import Columns, Scene
 
 LISTED, DRAWN = 200, 6  # keys, the largest first
 # The browser draws the text, in whatever script it is written.
@@ -42,9 +44,15 @@ caption { text-align: left; font-weight: bold; white-space: nowrap }
 th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: right }
 summary { cursor: pointer }
 """
+EFFECTS = (
+    "“mean” is that of a row which is average in all else. “shift” is how far the value moves the "
+    "row's prior, in logs for a rate and log odds for a probability, and “se” is its standard "
+    "error. “spread” multiplies the prior's width."
+)
 PICTURES: dict[Callable[..., Any], str] = {
     series: "The rows in their order, and what those before each one said of it.",
     fit: "The rows, and the groups that explain them. Numbers are the atoms' ids.",
+    shrinkage: "What each row says by itself, and its estimate given what the others say.",
     decisions: "What the rule in force does with each row.",
     band.cdf: "A fit is accepted if its cdf stays in the band around that of the rows.",
     band.gap: "The same, less the empirical cdf. The band narrows as rows come in.",
@@ -61,7 +69,7 @@ def write(
     *,
     truth: Truth = None,
 ) -> None:
-    """Write the page of a Learner, a river estimator or a Keyed.
+    """Write the page of a Learner, a Fit, a Discoveries, a Budget, a river estimator or a Keyed.
 
     `columns` names the columns. With `truth`, a Learner's regret is exact.
     """
@@ -87,22 +95,47 @@ def html(
 
 
 def _section(scene: Scene) -> str:
-    parts = _paragraphs(words.summary(scene))
+    parts = _paragraphs(words.of_fit(scene) if isinstance(scene, Whole) else words.summary(scene))
     if warning := words.warning(scene):
         parts.insert(1, f'<p class="warning">{escape(warning)}</p>')
-    drawn: list[Any] = list(PICTURES) if scene.steps else [fit]
-    if scene.steps and scene.rule.dependence is None:
-        drawn.remove(series)
-    if isinstance(scene.rule.dependence, Level):
-        drawn = [picture for picture in drawn if picture not in (band.cdf, band.gap)]
-    if isinstance(scene, Labelled) and scene.steps:
-        drawn.remove(history.regret)
-    parts.append(_pictures(scene, drawn))
+    parts.append(_pictures(scene, _suited(scene)))
+    parts += _effects(scene)
+    if scene.steps or (isinstance(scene, Whole) and scene.rule.regression is None):
+        pooled = ", of all the rows together" * (scene.rule.regression is not None)
+        parts.append(_table(f"Atoms{pooled}", _atoms(scene)))
     if scene.steps:
-        parts.append(_table("Atoms", _atoms(scene)))
         steps = _table("Steps", scene.learner.table())
         parts.append(f"<details><summary>Every step</summary>{steps}</details>")
     return "\n".join(parts)
+
+
+def _suited(scene: Scene) -> list[Any]:
+    if isinstance(scene, Whole):  # the mixture is drawn only if the estimates come from it
+        return [shrinkage] + [fit] * (scene.rule.regression is None)
+    if not scene.steps:
+        return [fit]
+    left_out: list[Any] = [series] * (scene.rule.dependence is None)
+    left_out += [band.cdf, band.gap] * isinstance(scene.rule.dependence, Level)
+    left_out += [history.regret, shrinkage] * isinstance(scene, Labelled)
+    return [picture for picture in PICTURES if picture not in left_out]
+
+
+def _effects(scene: Scene) -> list[str]:
+    records = []
+    for effect in scene.effects:
+        record = {"feature": effect["feature"], "value": "no effect found"}
+        if effect["mean"] is not None:
+            figures = {name: effect[name] for name in ("mean", "shift", "se", "spread")}
+            record["value"] = "(missing)" if effect["value"] is None else effect["value"]
+            record |= {
+                name: brief(np.array(v)) if np.ndim(v) else f"{v:.4g}"
+                for name, v in figures.items()
+            }
+        elif effect["used"]:
+            record["value"] = "used"
+        records.append(record)
+    explained = _paragraphs([EFFECTS] * any("mean" in record for record in records))
+    return [_table("Effects", records), *explained] if records else []
 
 
 def _keys(keyed: Keyed, columns: Columns) -> str:
@@ -149,8 +182,9 @@ def _pictures(scene: Scene, pictures: list[Callable[..., Any]]) -> str:
 
 def _atoms(scene: Scene) -> list[dict[str, Any]]:
     """The heaviest first, with a column of the table for each column of the rows."""
+    assert scene.best is not None
     records = []
-    for atom in sorted(scene.steps[-1].best.table(), key=lambda atom: -atom["weight"]):
+    for atom in sorted(scene.best.table(), key=lambda atom: -atom["weight"]):
         record = {}
         for field, value in atom.items():
             if field == "cov":

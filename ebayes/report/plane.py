@@ -18,20 +18,22 @@ HELD = (0.9, 0.5)  # the shares of an atom's rows inside its outlines
 
 
 def components(scene: Scene, ax: Axes, pair: tuple[int, int]) -> None:
-    notes = [frame(scene, ax, pair)]
+    notes = [frame(scene, ax, pair), scene.pooling]
     colours: Any = INK
     if scene.drawable:
         for i in range(len(scene.colours)):
             _outline(scene, ax, pair, i)
         if scene.actions:
-            x, y, rows = mesh(scene, pair)
-            codes, taken = scene.codes(rows), scene.codes(scene.rows)
-            regions(ax, x, y, codes)
+            codes = taken = scene.codes(scene.judged)
+            if not scene.by_features:  # or else no region has one action
+                x, y, rows = mesh(scene, pair)
+                regions(ax, x, y, codes := scene.codes(rows))
             canvas.legend(ax, key(scene, np.concatenate([codes, taken])))
+            notes.append(scene.caveat)
             colours = np.array(PALETTE)[taken % len(PALETTE)]
-            if len(scene.names) > 2:
+            if len(scene.names) > 2 and not scene.by_features:
                 notes.append("Shading: the action on these two columns alone. Dots: on them all.")
-    dots(ax, scene.rows.x[:, pair], scene.rows.w, colours)
+    dots(ax, scene.judged.x[:, pair], scene.judged.w, colours)
     canvas.footnote(ax, *notes)
 
 
@@ -88,7 +90,7 @@ def key(scene: Scene, codes: Array) -> list[tuple[Patch, object]]:
 def dots(ax: Axes, places: Array, w: Array, colours: Any = INK) -> None:
     """A kept row may stand for many, so its area follows its weight."""
     x, y = places.T
-    area = np.clip(4000 / len(x), 2.5, 12) * np.clip(w / np.median(w), 0.3, 8)
+    area = canvas.area(len(x)) * np.clip(w / np.median(w), 0.3, 8)
     alpha = 0.65 if len(x) < 1000 else 0.4
     ax.scatter(x, y, area, colours, alpha=alpha, linewidths=0, zorder=1, rasterized=True)
 

@@ -1,6 +1,7 @@
-"""What the pictures need of each kind of model, each part worked out once."""
+"""What the pictures need of a learner, each part worked out once."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -8,29 +9,31 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..data import Array, Rows, quantiles
-from ..estimators import MixtureClassifier
-from ..estimators.base import MixtureEstimator
-from ..estimators.classifier.decisions import Decisions
+from ..data import Array, Rows, midpoints, quantiles
 from ..families import Family
 from ..learner import Learner
+from ..limits import Budget, Discoveries
 from ..losses import Policy
 from ..losses.finite import Table
 from ..model import Truth
+from ..prior import Prior
 from ..regret import Regret
 from .axis import Axis
-from .canvas import GREY, PALETTE, hue
+from .canvas import PALETTE, hue
 
 Columns = str | Sequence[Hashable] | None
 Pair = Sequence[Hashable] | None
+DRAWN = 3000  # rows
 
 
 class Scene:
+    limit: Budget | Discoveries | None = None
+
     def __init__(self, learner: Learner, columns: Columns = None, truth: Truth = None):
         self.learner, self.truth = learner, truth
         self.rule, self.steps, self.summary = learner.rule, learner.steps, learner.summary
-        self.prior = self.rule.prior
-        self.best = self.steps[-1].best if self.steps else self.prior
+        self.prior, self.resolution = self.rule.prior, learner.options.resolution
+        self.best: Prior | None = self.steps[-1].best if self.steps else self.prior
         self.names = self._names([columns] if isinstance(columns, str) else columns)
 
     @property
@@ -46,12 +49,36 @@ class Scene:
     def regret(self) -> Regret:
         return self.learner.regret(self.truth)
 
+    @property
+    def effects(self) -> list[dict[str, Any]]:
+        return self.learner.effects()
+
     # The rows
 
     @cached_property
     def rows(self) -> Rows:
         assert self.summary is not None
         return self.family.scorable(self.summary.points())
+
+    @cached_property
+    def sample(self) -> Rows:
+        """Rows that stand for those learnt, with whatever else their priors depend on."""
+        learner, dependence = self.learner, self.rule.dependence
+        if dependence is not None and (turns := learner.latest) is not None:
+            return drawn(dependence.followed(turns))
+        cases = learner._absorbed().cases.rows
+        return drawn(cases.with_features(len(self.rule.reader.features)) if cases else self.rows)
+
+    @property
+    def by_features(self) -> bool:
+        """Does a row's action depend on more than its value and its se, exposure or trials?"""
+        regression = self.rule.regression
+        return bool(regression and (regression.lags or any(t.column for t in regression.terms)))
+
+    @property
+    def judged(self) -> Rows:
+        """Rows whose actions are those that the rule would take."""
+        return self.sample if self.by_features else self.rows
 
     @cached_property
     def known(self) -> float:
@@ -71,6 +98,11 @@ class Scene:
         known = np.atleast_1d(np.asarray(known, float))
         return 1 / np.where(known > 0, known, np.nan) if self.per_unit else np.ones(len(known))
 
+    def rate_name(self, column: int) -> str:
+        """Of a column, once it is taken over any exposure or trials."""
+        counted = self.per_unit and (self.varied or self.known != 1)
+        return self.names[column] + f" / {self.family.known}" * counted
+
     def positions(self, rows: Rows) -> Array:
         """Where rows of one column lie on its axis."""
         return rows.columns[:, 0] * (self.unit(rows.known) if self.rates else 1)
@@ -84,10 +116,22 @@ class Scene:
     def grain(self) -> tuple[Array, Array]:
         """Each column's resolution, and the scale below which nothing can be told apart."""
         assert self.summary is not None
-        empirical = self.summary.empirical(self.family, 256, self.learner.options.resolution)
+        empirical = self.summary.empirical(self.family, 256, self.resolution)
         width = 1.0 if self.family.discrete else empirical.resolution
         d = len(self.names)
         return np.broadcast_to(width, d), np.broadcast_to(empirical.least_scale, d)
+
+    @property
+    def caveat(self) -> str:
+        """For a picture of actions."""
+        return "Actions are shown as they would be with no budget." * isinstance(self.limit, Budget)
+
+    @property
+    def pooling(self) -> str:
+        """For a picture of the mixture."""
+        return "All rows together; each has a prior of its own." * (
+            self.rule.regression is not None
+        )
 
     # Axes
 
@@ -136,6 +180,8 @@ class Scene:
     @cached_property
     def ranked(self) -> list[int]:
         """The columns, by the share of their variance that lies between the atoms."""
+        if len(self.names) == 1:
+            return [0]
         seen = [len(np.unique(x[~np.isnan(x)])) > 1 for x in self.rows.columns.T]
         score = np.array(seen, float)
         if self.best is not None:
@@ -201,48 +247,17 @@ class Scene:
         return bool(np.all(values[~np.isnan(values)] % 1 == 0) and np.nanmax(abs(values)) < 1e12)
 
 
-class Labelled(Scene):
-    """A classifier's posterior is over its classes, and its costs price them."""
-
-    def __init__(self, model: MixtureClassifier, columns: Columns) -> None:
-        super().__init__(model.learner, columns)
-        self.model = model
-
-    @cached_property
-    def policy(self) -> Table:
-        if not self.model.classes:
-            return Table(["no label yet"], np.zeros((1, 1)))
-        return Decisions(self.model.loss, self.model.classes)
-
-    @cached_property
-    def actions(self) -> tuple[Hashable, ...]:
-        return self.policy.actions
-
-    def posterior(self, rows: Rows) -> Array:
-        if not self.model.classes:
-            return np.ones((1, len(rows)))
-        return self.model.predict_proba_many(rows.x).T
-
-    def codes(self, rows: Rows) -> Array:
-        return self.policy.choose(self.posterior(rows))
-
-    @cached_property
-    def colours(self) -> list[str]:
-        """Each atom has that of the action taken at its centre."""
-        centres = np.quantile(self.typical, 0.5, axis=1, method="lower")
-        codes = self.codes(self.rows_at(centres))
-        return [hue(code) if self.model.classes else GREY for code in codes]
+def weights(rows: Rows) -> Array:
+    """How many rows each stands for."""
+    return rows.w if rows.importance is None else rows.w * rows.importance
 
 
-def scene_of(model: Any, columns: Columns = None, truth: Truth = None) -> Scene:
-    if isinstance(model, Scene):
-        return model
-    if isinstance(model, MixtureClassifier):
-        return Labelled(model, columns)
-    learner = model.learner if isinstance(model, MixtureEstimator) else model
-    if not isinstance(learner, Learner):
-        raise TypeError(
-            f"a picture is of a Learner or a river estimator, not of a {type(model).__name__}; "
-            "of a Keyed, draw keyed[key] or keyed.shared"
-        )
-    return Scene(learner, columns, truth)
+def drawn(rows: Rows) -> Rows:
+    """Few enough to draw, each weighted by those that it stands for."""
+    rows = replace(rows, w=weights(rows), importance=None)[rows.as_turns().w > 0]
+    if len(rows) <= DRAWN:
+        return rows
+    order = np.random.default_rng(0).permutation(len(rows))  # or a cycle could meet the stride
+    places = quantiles(np.arange(len(rows)), rows.w[order], midpoints(DRAWN))
+    places, counts = np.unique(places, return_counts=True)
+    return replace(rows[order[places]], w=counts.astype(float))

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..dependence import Level
 from ..keyed import Keyed
+from ..limits import Budget, Discoveries
 from .canvas import percent
-from .scene import Labelled, Scene
+from .kinds import Labelled, Whole
+from .scene import Scene
 
 
 def counted(n: float, noun: str) -> str:
@@ -27,11 +29,29 @@ def summary(scene: Scene) -> list[str]:
     seen += f" of {listed(scene.names)}." if learner.n else "."
     if learner.skipped:
         seen += f" It skipped {counted(learner.skipped, 'row')} with no value."
+    if learner.units:
+        seen += f" It remembers {counted(learner.units, 'unit')}."
     if not (scene.steps and scene.drawable):
         return [seen, "That is too few for a first fit, so there are no groups to show yet."]
     order = scene.rule.dependence.in_words() if scene.rule.dependence else ""
-    lines = [seen + _groups(scene), order, _changes(scene), _actions(scene), _cost(scene)]
+    lines = [seen + _groups(scene), order, _features(scene), _changes(scene)]
+    lines += [_limit(scene), _actions(scene), _cost(scene)]
     return [line for line in lines if line]
+
+
+def of_fit(scene: Whole) -> list[str]:
+    fit, family = scene.fit, type(scene.family).__name__
+    seen = f"The fit is of {counted(fit.n, 'row')} of {listed(scene.names)}."
+    if fit.skipped:
+        seen += f" It skipped {counted(fit.skipped, 'row')} with no value."
+    if scene.rule.regression is None:
+        seen += f" They look like {counted(fit.order, f'{family} group')}."
+    score = (
+        f"Its log-likelihood is {fit.log_likelihood:.8g}, with "
+        f"{counted(fit.parameters, 'parameter')}, and its BIC is {fit.bic:.8g}."
+    )
+    order = fit.dependence.in_words() if fit.dependence else ""
+    return [line for line in (seen, order, _features(scene), score) if line]
 
 
 def of_keys(keyed: Keyed, records: list[dict[str, Any]]) -> list[str]:
@@ -47,6 +67,13 @@ def of_keys(keyed: Keyed, records: list[dict[str, Any]]) -> list[str]:
 
 
 def warning(scene: Scene) -> str:
+    if scene.rule.regression is not None:  # the rule does not act on the mixture that was tested
+        return ""
+    if isinstance(scene, Whole) and not scene.fit.accepted:
+        return (
+            f"No mixture of {type(scene.family).__name__} distributions fits these rows, but the "
+            "estimates and intervals below take the best one as right. Try another family."
+        )
     if not (scene.steps and scene.steps[-1].misfit):
         return ""
     step = scene.steps[-1]
@@ -75,6 +102,33 @@ def _groups(scene: Scene) -> str:
     return text
 
 
+def _features(scene: Scene) -> str:
+    paid = {str(record["feature"]): record["used"] for record in scene.effects}
+    parts = []
+    if used := [f"“{name}”" for name in paid if paid[name]]:
+        parts.append(f"Each row has a prior of its own, from {listed(used)}.")
+    if unused := [f"“{name}”" for name in paid if not paid[name]]:
+        parts.append(f"No effect was found of {listed(unused)}.")
+    return " ".join(parts)
+
+
+def _limit(scene: Scene) -> str:
+    if isinstance(limit := scene.limit, Discoveries):
+        text = (
+            f"At a false discovery rate of {100 * limit.fdr:g}%, {limit.found:,} of "
+            f"{counted(limit.n, 'row')} were found to differ from {limit.null:g}."
+        )
+        false = f" At most {percent(limit.expected_fdr)} of those are expected to be false."
+        return text + false * bool(limit.found)
+    if isinstance(limit, Budget):
+        return (
+            f"The budget allows “{limit.action}” for {100 * limit.share:g}% of the rows, and it "
+            f"was taken for {limit.taken:,} of {counted(limit.n, 'row')}. The actions, losses and "
+            "regret below are those of the rule with no budget."
+        )
+    return ""
+
+
 def _changes(scene: Scene) -> str:
     changes, half_life, parts = scene.learner.changes, scene.learner.options.half_life, []
     if changes:
@@ -94,7 +148,8 @@ def _changes(scene: Scene) -> str:
 def _actions(scene: Scene) -> str:
     if not scene.actions:
         return ""
-    shares = np.bincount(scene.codes(scene.rows), scene.rows.w) / scene.rows.w.sum()
+    rows = scene.judged
+    shares = np.bincount(scene.codes(rows), rows.w) / rows.w.sum()
     order = [code for code in np.argsort(-shares, kind="stable") if shares[code] > 0]
     taken = [f"“{scene.actions[code]}” for {percent(shares[code])}" for code in order]
     return f"On rows like these, the rule now in force chooses {listed(taken)}."
@@ -122,8 +177,9 @@ def _cost(scene: Scene) -> str:
     if math.isnan(regret.current):
         return ""
     exact = regret.source == "exact"
+    what = "the groups" if scene.rule.regression is None else "the rows' priors"
     text = (
-        f"Even knowing the groups exactly, the best rule would lose {'' if exact else 'about '}"
+        f"Even knowing {what} exactly, the best rule would lose {'' if exact else 'about '}"
         f"{regret.bayes_risk:.3g} a row (the Bayes risk). Having to learn them now adds "
         f"{'' if exact else 'an estimated '}{regret.current:.2g} a row (the regret)"
     )
