@@ -220,7 +220,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
     pyplot.close("all")
     report.write(case("named actions"), path, [COLUMN], title)
     page = Page(path.read_text(encoding="utf-8"))
-    assert not page.tags & {"script", "b", "link", "a"} and len(page.pictures) == 6
+    assert not page.tags & {"script", "b", "link", "a"} and len(page.pictures) == 7
     assert all(text in page.text for text in (COLUMN, title, *ACTIONS, "3,000 rows", "2 Normal"))
     assert {COLUMN, ACTIONS[0], "$\\nope$"} <= {t.strip() for t in page.pictures[0].itertext()}
     assert not pyplot.get_fignums()

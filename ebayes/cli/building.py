@@ -57,7 +57,7 @@ def budget(request: Request, given: dict[str, Any]) -> Budget:
     try:
         return Budget(learner, action_named(name, learner.loss), share)
     except ValueError as error:
-        cause = str(error).replace("Threshold", "--loss 'threshold(2, actions=(keep, inspect))'")
+        cause = str(error).replace("Threshold", "--loss 'threshold(2)'")
         raise ValueError(f"--budget: {cause}") from None
 
 
