@@ -29,7 +29,10 @@ TABLE = {
 }
 ROLES = "-c x --family normal-means --feature zip --feature size --feature new --unit who"
 GIVEN = {"features": {name: TABLE[name] for name in ("zip", "size", "new")}, "unit": TABLE["who"]}
-LOSS, CHECK = losses.Threshold(4, actions=("keep", "check")), "threshold(4,actions=('keep','check'))"
+LOSS, CHECK = (
+    losses.Threshold(4, actions=("keep", "check")),
+    "threshold(4,actions=('keep','check'))",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +116,15 @@ def test_fit_writes_every_row_under_one_fit(capfd, monkeypatch):
     assert taken.sum() == N // 4 and chances[taken].min() >= chances[~taken].max() - 1e-6
     said = capfd.readouterr().err
     assert f"BIC {fit.bic:.8g}" in said and "5 units" in said and "6 of 24 rows" in said
+
+
+def test_equal_rows_get_their_own_interval_back():
+    x, exposure = TABLE["who"] ** 2, 1 + TABLE["new"]
+    write("counts.csv", {"x": x, "exposure": exposure})
+    cells = output("fit counts.csv --exposure exposure --interval 50% -q")
+    ends = eb.fit(x, families.Poisson(), exposure=exposure).posterior().interval(0.5)
+    np.testing.assert_allclose(np.array([cells["low"], cells["high"]], float), ends)
+    assert (cells["raw"].astype(float) == x / exposure).all() and "lfsr" not in cells
 
 
 def test_every_format_gives_the_same_features():

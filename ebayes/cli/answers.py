@@ -5,9 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..data import Array
+from ..data import Array, Rows
+from ..decision import Posterior, Rule
 
 type Answers = dict[str, Array]  # each has a number, a name or a vector for every row
+
+
+def interval(level: float, rule: Rule, rows: Rows) -> tuple[Array, ...]:
+    """Its two ends, or nothing if `level` is 0. It is slow, so equal rows share one."""
+    if not level:
+        return ()
+    index: Array | slice = slice(None)
+    if len(rows) > 1 and rows.ahead is rows.history is None:
+        table = np.ascontiguousarray(rows.table("w", "importance"))
+        _, first, index = np.unique(table.view(f"V{table[0].nbytes}")[:, 0], True, True)
+        rows = rows[first]
+    return tuple(end[index] for end in Posterior(rule, rows).interval(level))
 
 
 def columns(answers: Answers, names: Sequence[str]) -> dict[str, pa.Array]:

@@ -33,7 +33,8 @@ def fit(request: Request) -> None:
         if request.budget:
             building.budget(request, settings)  # a wrong action fails before the wait
         loss = settings.pop("loss", None)
-        fitted = table.fitted(settings)
+        values = table.values()
+        fitted = table.fitted(values, settings)
         found = _estimates(fitted, request, rates=bool(roles.exposure or roles.trials))
         if loss is not None:
             found |= _actions(fitted.rule(loss), fitted.rows(), request)
@@ -43,11 +44,12 @@ def fit(request: Request) -> None:
                 sink.write(batch, {name: v.slice(start, len(batch)) for name, v in added.items()})
                 start += len(batch)
         finally:
-            sink.close(keep=start == len(fitted.rows()))
+            sink.close(keep=start == len(values.x[0]))
     name = name_of(source.name)
     if not request.quiet:
         head = f"Fitted {start:,} rows of {name}, from {', '.join(map(repr, roles.columns))}."
-        lines = [*source.notes, head, *summary.of_fit(fitted, request, found)]
+        units = len(set(values.given.get("unit", ())) - {None})
+        lines = [*source.notes, head, *summary.of_fit(fitted, units, request, found)]
         click.echo("\n".join(lines), err=True)
     if request.report:
         report.write(fitted, request.report, columns=roles.columns, title=name)
@@ -72,8 +74,10 @@ class Table:
     def decimal(self) -> str:
         return self.columns.decimal or "."
 
-    def fitted(self, settings: dict[str, Any]) -> model.Fit:
-        values = Values.join([self._values(batch) for batch in self.batches])
+    def values(self) -> Values:
+        return Values.join([self._values(batch) for batch in self.batches])
+
+    def fitted(self, values: Values, settings: dict[str, Any]) -> model.Fit:
         frame = Frame(dict(zip(self.columns.roles.columns, values.x, strict=True)))
         try:
             return model.fit(frame, **settings, **values.given)
@@ -99,7 +103,9 @@ def _estimates(fitted: model.Fit, request: Request, rates: bool) -> Answers:
     found = {"raw": posterior.raw} if rates else {}
     found |= {"estimate": posterior.mean, "sd": posterior.sd}
     if request.interval:
-        found["low"], found["high"] = posterior.interval(request.interval)
+        found["low"], found["high"] = answers.interval(
+            request.interval, fitted.rule(), fitted.rows()
+        )
     if family.support[0] < 0:  # a sign is in doubt
         found["lfsr"] = posterior.lfsr
     if request.fdr:

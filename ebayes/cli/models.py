@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data import Array, Rows
-from ..decision import Posterior, Reader, Rule
+from ..decision import Reader, Rule
 from ..learner import Learner
 from . import answers
 from .answers import Answers
@@ -167,7 +167,7 @@ class Budgeted(Limited):
         return {"budget": (str(self.inner.action), self.inner.share)}
 
     def _process(self, frame: Frame, values: Values, level: float) -> Figures:
-        return self.inner.asking(*self._checked(frame, values), partial(_ends, level))
+        return self.inner.asking(*self._checked(frame, values), partial(answers.interval, level))
 
 
 class ByKey(Decider):
@@ -226,8 +226,4 @@ class Labelled(Decider):
 
 
 def _assessed(level: float, rule: Rule, rows: Rows) -> Figures:
-    return *rule.assess(rows), *_ends(level, rule, rows)
-
-
-def _ends(level: float, rule: Rule, rows: Rows) -> Figures:
-    return Posterior(rule, rows).interval(level) if level else ()
+    return *rule.assess(rows), *answers.interval(level, rule, rows)

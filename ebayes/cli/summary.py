@@ -10,7 +10,6 @@ from ..data import brief
 from ..keyed import Keyed
 from ..learner import Learner
 from ..model import Fit
-from ..regression.units import ordered
 from . import effects
 from .answers import Answers
 from .models import Budgeted, ByKey, Decider, Discovering, Labelled
@@ -70,13 +69,11 @@ def lines(
     return text + ["If the rows' order means nothing, give --no-drift."] * from_file
 
 
-def of_fit(fit: Fit, request: Request, found: Answers) -> list[str]:
+def of_fit(fit: Fit, units: int, request: Request, found: Answers) -> list[str]:
     """`found` is what was written for its rows."""
-    rule, rows = fit.rule(), fit.rows()
+    rule, n = fit.rule(), len(found["estimate"])
     text = [f"Learnt from {fit.n:,.12g} rows in all; {fit.skipped:,} skipped for a missing value."]
-    if rows.unit is not None:
-        units = np.unique(ordered(rows.unit[rows.unit[:, 0] > 0]))
-        text.append(f"There are {len(units):,} units.")
+    text += [f"There are {units:,} units."] * bool(units)
     text.append(
         f"Log-likelihood {fit.log_likelihood:.8g}; BIC {fit.bic:.8g}, "
         f"with {fit.parameters} parameter{'s' * (fit.parameters != 1)}."
@@ -94,11 +91,11 @@ def of_fit(fit: Fit, request: Request, found: Answers) -> list[str]:
     if request.fdr:
         chances = found["lfdr"][found["discovery"]]
         expected = float(chances.sum()) / max(len(chances), 1)
-        text.append(_discoveries(len(chances), len(rows), request.null or 0, expected, request.fdr))
+        text.append(_discoveries(len(chances), n, request.null or 0, expected, request.fdr))
     if request.budget:
         action, share = request.budget
         taken = int(np.count_nonzero(found["action"].astype(str) == action))
-        text.append(_budget(taken, len(rows), action, share))
+        text.append(_budget(taken, n, action, share))
     return text
 
 
