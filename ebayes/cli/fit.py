@@ -1,16 +1,15 @@
 """`ebayes fit`: one fit of a whole table, and every row's estimate under it."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import click
-import numpy as np
 
 from .. import model
-from ..data import Array, Rows
+from ..data import Rows
 from ..decision import BadRow, Rule
 from ..decision.posterior import highest_called
+from ..limits.budget import best_share
 from . import answers, building, checks, summary
 from .answers import Answers
 from .models import Frame
@@ -118,18 +117,6 @@ def _actions(rule: Rule, rows: Rows, request: Request) -> Answers:
     if request.budget is None:
         actions, expected = rule.assess(rows)
     else:
-        actions, expected = _within_budget(rule, rows, *request.budget)
+        action, share = request.budget
+        actions, expected = best_share(rule, rows, building.action_named(action, rule.loss), share)
     return {"action": actions, "expected_loss": expected}
-
-
-def _within_budget(rule: Rule, rows: Rows, action: str, share: float) -> tuple[Array, Array]:
-    """The action goes to the rows where it saves most, and never where it saves nothing."""
-    policy, losses = rule.every_loss(rows)
-    actions = list(policy.actions or ())
-    place, rest = actions.index(building.action_named(action, rule.loss)), losses.copy()
-    rest[place] = np.inf
-    codes, gains = rest.argmin(axis=0), rest.min(axis=0) - losses[place]
-    # Rounded, since 0.29 × 100 falls just short of 29.
-    best = np.argsort(-gains, kind="stable")[: math.floor(round(share * len(rows), 6))]
-    codes[best[gains[best] > 0]] = place
-    return policy.decode(codes), losses[codes, np.arange(len(rows))]

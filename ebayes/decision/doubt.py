@@ -10,8 +10,8 @@ from ..regression.regression import Priors
 
 CELL = 0.35  # in the noise's spreads: the most that an atom of a smooth G stands for, either way
 # benchmarks/limits.py intervals fits these two again.
-BLUR = 1.0  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
-FLAT = 0.5  # over √n: the weight of a θ about which the other rows say nothing
+BLUR = 1.4  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
+FLAT = 1.0  # over √n: the weight of a θ about which the other rows say nothing
 MOST_FLAT = 0.3
 
 

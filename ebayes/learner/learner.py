@@ -161,6 +161,12 @@ class Learner(Stream, Saveable):
         """How many are remembered."""
         return 0 if self._histories is None else len(self._histories.units)
 
+    @property
+    def cases(self) -> Rows | None:
+        """A sample of the rows with their features and histories, if they have brought any."""
+        rows = self._absorbed().cases.rows
+        return rows and rows.with_features(len(self.reader.features))
+
     def effects(self) -> list[dict[str, Any]]:
         """What was learnt of each feature: one record for each level, or for a few values."""
         model = self._answering

@@ -44,25 +44,13 @@ class Budget(Limited):
         self.action, self.share, self.taken = action, float(share), 0
         loss = getattr(learner.loss, "loss", learner.loss)
         listed = loss.on(np.zeros(1)) if isinstance(loss, Threshold) else loss
-        self._place_among(getattr(listed, "actions", None))
+        _place_of(action, getattr(listed, "actions", None))
 
     def __repr__(self) -> str:
         return f"Budget({self.action!r}, share={self.share}): {self.taken:,} of {self.n:,} rows"
 
-    def _place_among(self, actions: Sequence[Hashable] | None) -> int:
-        if not actions or len(actions) < 2:
-            raise ValueError("a budget needs a loss with listed actions, such as Threshold")
-        if self.action not in actions:
-            raise ValueError(f"{self.action!r} is not one of the actions {tuple(actions)}")
-        return actions.index(self.action)
-
     def _asked(self, rule: Rule, rows: Rows) -> tuple[Array, ...]:
-        """The action and the best other one, then the expected loss of each."""
-        policy, losses = rule.every_loss(rows)
-        place, rest = self._place_among(policy.actions), losses.copy()
-        rest[place] = np.inf
-        other = policy.decode(rest.argmin(axis=0))
-        return policy.decode(np.full(len(rows), place)), other, losses[place], rest.min(axis=0)
+        return _against_the_rest(rule, rows, self.action)
 
     def _decided(self, *answers: Any) -> tuple[Array, Array]:
         action, other, cost, other_cost = answers
@@ -76,3 +64,29 @@ class Budget(Limited):
                 if spare >= 1 and better[i] * (RESERVE * math.sqrt(allowed)) <= self.share * spare:
                     taken[part.start + i], self.taken = True, self.taken + 1
         return np.where(taken, action, other), np.where(taken, cost, other_cost)
+
+
+def best_share(rule: Rule, rows: Rows, action: Hashable, share: float) -> tuple[Array, Array]:
+    """For rows that are all at hand: their actions, and the expected losses."""
+    costly, other, cost, other_cost = _against_the_rest(rule, rows, action)
+    # Rounded, since 0.29 × 100 falls just short of 29.
+    best = np.argsort(cost - other_cost, kind="stable")[: math.floor(round(share * len(rows), 6))]
+    taken = np.isin(np.arange(len(rows)), best) & (cost < other_cost)
+    return np.where(taken, costly, other), np.where(taken, cost, other_cost)
+
+
+def _against_the_rest(rule: Rule, rows: Rows, action: Hashable) -> tuple[Array, ...]:
+    """The action and the best other one, then the expected loss of each."""
+    policy, losses = rule.every_loss(rows)
+    place, rest = _place_of(action, policy.actions), losses.copy()
+    rest[place] = np.inf
+    other = policy.decode(rest.argmin(axis=0))
+    return policy.decode(np.full(len(rows), place)), other, losses[place], rest.min(axis=0)
+
+
+def _place_of(action: Hashable, actions: Sequence[Hashable] | None) -> int:
+    if not actions or len(actions) < 2:
+        raise ValueError("a budget needs a loss with listed actions, such as Threshold")
+    if action not in actions:
+        raise ValueError(f"{action!r} is not one of the actions {tuple(actions)}")
+    return actions.index(action)

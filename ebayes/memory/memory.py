@@ -115,6 +115,10 @@ class Memory:
             return Memory(fresh, len(fresh))
         return Memory(self.turns, len(fresh), 0, (regimes._replace(fit=None), level), LEVEL)
 
+    def resting(self) -> Memory:
+        """After a step at which none was followed."""
+        return replace(self, new=0, candidates=NOT_FOLLOWED, leader=None, independent=None)
+
     def stepping(self, wish: Wish, data: StageData, choice: Choice, urgent: bool) -> Memory:
         """With the candidates scored on the new rows, and then fitted to them too."""
         now = replace(self, new=0, stage=data.stage)
@@ -131,7 +135,7 @@ class Memory:
             own = Candidate(self._fitted(leader, window, wish), math.inf)
             candidates = tuple(own if kind == leader else Candidate() for kind in (REGIMES, LEVEL))
             return replace(now, candidates=candidates, leader=leader)
-        idle = replace(now, candidates=NOT_FOLLOWED, leader=None, independent=None)
+        idle = now.resting()
         promising = urgent or contest.best_score(self.candidates) > 0
         if not (promising or self.shows_dependence(data.family, data.stage.j % 2 == 0)):
             single = len(choice.best) == 1 and len(data.empirical.rows) > 1

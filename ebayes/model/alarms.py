@@ -39,7 +39,7 @@ def alarmed(model: Model, options: Options, n: float, seen: Rows) -> Model | Non
         scores = again.rule.regression.scores(model.cases.latest(len(seen)), 0)
         if not drift.moved(predicted, Rows.of(scores), None)[1]:
             return again
-    if options.wish:
+    if options.wish and not (model.rule.regression and model.rule.regression.uses_units):
         stretches = earlier.stretches(model.steps, model.changes)
         back = not isinstance(model.dependence, Level) and earlier.have_returned(stretches, fresh)
         if (model.memory.untried or back) and (tried := _explained(model, options, n)):

@@ -25,9 +25,10 @@ from .options import Options
 # or trials is tried though no one asked, so it needs more. benchmarks/features.py tune
 MARGIN, OWN_MARGIN = 0.0, 4.0
 FEWEST, FEWEST_OWN = 8, 30  # rows
-IDLE_PERIOD = 4  # stages, between tries of a row's own se, exposure or trials
+# Steps that pass between two fits; and while only a row's own se, exposure or trials is tried.
+REST, IDLE_REST = 1, 3
+YOUNG = 64  # rows, before which every step has a fit
 FARTHEST = 15.0  # in log density: the most that one row counts for, either way
-RIVAL = 10.0  # in log-likelihood: a lead over Gₙ past which new weights on its atoms are not tried
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Cases:
     rows: Rows | None = None  # a sample of those since the last change, in their order
     earlier: Rows | None = None  # and of those before
     baseline: Baseline | None = None  # of the last fit, whether or not that paid
+    rested: int = 0  # the steps since then
 
     def absorbing(self, options: Options, family: Family, rows: Rows, batches: int) -> Cases:
         if not (rows := rows[rows.w > 0]):
@@ -94,13 +96,19 @@ def regressed(
     step: Step,
     data: StageData,
     memory: Memory,
-    again: bool,
+    last: Step | None,
 ) -> tuple[Step, Cases]:
-    """The step, with the regression that pays, if any. `again` if a try is due in any case."""
+    """The step, with the regression that pays, if any. With no `last` step, a fit is due."""
+    before = last and last.regression
+    rest = REST if before or cases.rows else IDLE_REST
+    young = cases.rows is not None and len(cases.rows) < YOUNG
+    if last and cases.rested < rest and not young and (not before or before.moves):
+        kept = None if step.dependence and not cases.rows else before
+        step = replace(step, regression=kept, dependence=None) if kept else step
+        return step, replace(cases, rested=cases.rested + 1)
+    cases = replace(cases, rested=0)
     if cases.rows is None:
-        due = again or step.j % IDLE_PERIOD == 0
-        found = by_own(options, reader, step, data) if due else None
-        return replace(step, regression=found), cases
+        return replace(step, regression=by_own(options, reader, step, data)), cases
     if len(cases.rows) < FEWEST:
         return step, cases
     regression, baseline = paying(options, reader, cases.rows, step, data)
@@ -157,7 +165,8 @@ def paying(
         price = step.order * (1 + math.log(effective(family, rows).sum() + 1) / 2) + 1
         ahead = lead(own.regression, rows, plain.log_marginal) - own.price + price
         leads.append((min(ahead, own.gain) if own.evidence > 0 else -math.inf, own))
-    crowded = not leads or leads[0][0] < leads[0][1].gain - RIVAL
+    # Gₙ may have more atoms than a regression can, and so take back most of what the effects gain.
+    crowded = not leads or leads[0][0] < leads[0][1].evidence / 2
     if asked and len(prior) > 1 and crowded and (not leads or leads[0][1].evidence > 0):
         weighed = fitted(setting._replace(atoms=prior, most=0), rows)
         leads.append((weighed.gain if weighed.evidence > 0 else -math.inf, weighed))

@@ -190,8 +190,8 @@ class Model:
         # After a change the last fit is far from the next, so the search must go on to the end.
         data = self.stage_data(options, stage, not ordered or bool(self.changes and not self.j))
         record, fits, memory = self._step(options, data, plain(n), ordered, urgent)
-        again = not ordered or bool(self.rule.regression)
-        record, cases = regressed(options, self.reader, self.cases, record, data, memory, again)
+        last = self.steps[-1] if self.j and ordered and not urgent else None
+        record, cases = regressed(options, self.reader, self.cases, record, data, memory, last)
         rule = rule_of(options, record, self.reader)
         rule.policy  # noqa: B018  # a loss that fails must fail here, not at some later row
         steps, since = (*self.steps, record), self.since
@@ -219,10 +219,14 @@ class Model:
         stage, before = data.stage, _widening(self.dependence if ordered else None)
         data = replace(data, stage=stage._replace(delta=stage.delta * before))
         # Far behind, a fit of the rows in no order need only keep up with them.
-        idle = self.memory.decided and data.fits and not data.batch and stage.j % IDLE_PERIOD
+        regression = self.rule.regression if self.cases.rows else None
+        behind = self.memory.decided or (regression and regression.moves)
+        idle = behind and data.fits and not data.batch and stage.j % IDLE_PERIOD
         data = replace(data, settled=True, average=False) if idle else data
         choice, guarantee = step.chosen(options.method, data, options.schedule.guarantee)
-        if ordered and (wish := options.wish):
+        if ordered and regression and regression.uses_units:  # no dependence would be taken
+            memory = self.memory.resting()
+        elif ordered and (wish := options.wish):
             memory = self.memory.stepping(wish, data, choice, urgent)
         fit, old = memory.fit, earlier.stale(earlier.stretches(self.steps, self.changes))
         lineage = Lineage(self.best or options.method.initial, self.next_id, old, not self.j)

@@ -66,8 +66,7 @@ class Scene:
         learner, dependence = self.learner, self.rule.dependence
         if dependence is not None and (turns := learner.latest) is not None:
             return drawn(dependence.followed(turns))
-        cases = learner._absorbed().cases.rows
-        return drawn(cases.with_features(len(self.rule.reader.features)) if cases else self.rows)
+        return drawn(learner.cases or self.rows)
 
     @property
     def by_features(self) -> bool:
