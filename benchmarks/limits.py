@@ -59,18 +59,29 @@ def scored(n, seed):
         loss = losses.Threshold(threshold, miss=MISS, actions=("pass", "inspect"))
         learner = eb.Learner(FAMILIES[kind], loss)
         ask = eb.Budget(learner, "inspect", 0.5)._asked
-        found.append((name, learner, learner.asking(*learner.reader.many(x, learn=True, **given), ask), bad))
+        found.append(
+            (name, learner, learner.asking(*learner.reader.many(x, learn=True, **given), ask), bad)
+        )
     return found
 
 
 def budget():
     for n, share, runs in (2000, 0.02, 6), (2000, 0.1, 6), (15_000, 0.02, 2), (15_000, 0.1, 2):
         totals = defaultdict(lambda: np.zeros(3))
-        for name, learner, answers, bad in (each for seed in range(runs) for each in scored(n, seed)):
+        for name, learner, answers, bad in (
+            each for seed in range(runs) for each in scored(n, seed)
+        ):
             taken = eb.Budget(learner, "inspect", share)._decided(*answers)[0] == "inspect"
-            saved, order = np.where(bad, MISS, -1.0), np.argsort(answers[2] - answers[3], kind="stable")
+            saved, order = (
+                np.where(bad, MISS, -1.0),
+                np.argsort(answers[2] - answers[3], kind="stable"),
+            )
             best = max(saved[order][: int(share * n)].cumsum().max(), 0)
-            totals[name] += MISS * bad.sum() - saved[taken].sum(), MISS * bad.sum() - best, taken.mean()
+            totals[name] += (
+                MISS * bad.sum() - saved[taken].sum(),
+                MISS * bad.sum() - best,
+                taken.mean(),
+            )
         for name, (paid, least, used) in totals.items():
             yield f"{name}, {share:.0%} of {n:,}", paid / least, used / runs
 

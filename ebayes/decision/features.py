@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Hashable, Mapping, Sequence
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..data import MAX_MAGNITUDE, Array, BadRow
 
+PLAIN = float, int, np.floating, np.integer
 NUMBERS = Real, Decimal, np.bool_
 MOST_FEATURES = 256
 MOST_NAMED = 1000  # levels of one feature; later ones are all taken as unseen
@@ -47,6 +49,39 @@ def encoded(known: Features, given: Any, m: int, learn: bool) -> tuple[Features,
     for i, name in enumerate(names):
         table[:, i] = found.get(name, np.nan)
     return tuple(features[name] for name in names), table
+
+
+def quick(known: Features) -> Callable[[Any], list[float] | None]:
+    """For a dict of plain numbers and levels that have been seen: its numbers and codes, or None."""
+    places = {f.name: (i, None if f.levels is None else places_of(f)) for i, f in enumerate(known)}
+
+    def read(given: Any) -> list[float] | None:
+        if given is not None and type(given) is not dict:
+            return None
+        row, said = [math.nan] * len(known), not known
+        for name, value in (given or {}).items():
+            if (found := places.get(name)) is None:
+                return None
+            i, levels = found
+            if levels is not None and isinstance(value, str) and value in levels:
+                row[i], said = levels[value], True
+            elif (
+                levels is None
+                and isinstance(value, PLAIN)
+                and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE
+            ):
+                row[i], said = float(value), True
+            elif not (value is None or (type(value) is float and value != value)):
+                return None
+        return row if said else None  # a row with none has its unit's last
+
+    return read
+
+
+def key_of(unit: str | int) -> complex | None:
+    """`hashed` for one unit."""
+    first, second = struct.unpack("<2Q", digest(unit))
+    return complex((first >> 12) + 1, (second >> 12) + 1) if first else None
 
 
 def of_one_row(given: Any) -> Any:

@@ -12,9 +12,9 @@ from ..dependence import Dependence, Level, Markov
 from ..dependence.residuals import Mixture
 from ..inference import RowPrior
 from ..losses import AbsoluteError, Loss, NextObservation, Policy, Quantile, SquaredError, Threshold
+from ..regression.one_row import Parts
 from .one_row import floor_of
 
-type Parts = list[tuple[float, Any, Any]]  # of a belief: odds, mean and sd
 type ActAfter = Callable[[Any, Any, float], Any]  # from `ahead`, x and known
 
 
@@ -25,11 +25,7 @@ def following(
         return _by_regime(dependence, row_prior, policy, general)
     assert isinstance(dependence, Level)
     believed, vectors = dependence.residuals.believed_one, dependence.family.multivariate
-    if type(loss) is SquaredError and loss.target is None:
-        choose: Callable[[Parts], Any] = _mean_vector if vectors else _mean
-    elif type(loss) is Threshold and loss.target is None and not vectors:
-        choose = _side(loss)
-    else:
+    if (choose := choosing(loss, vectors)) is None:
         return general
 
     def act(ahead: Any, x: Any, known: float) -> Any:
@@ -38,6 +34,13 @@ def following(
         return general(ahead, x, known) if action is None else action
 
     return act
+
+
+def choosing(loss: Loss, vectors: bool) -> Callable[[Parts], Any] | None:
+    """From a belief to the action, or to None if in doubt; for the losses that allow it."""
+    if type(loss) is SquaredError and loss.target is None:
+        return _mean_vector if vectors else _mean
+    return _side(loss) if type(loss) is Threshold and loss.target is None and not vectors else None
 
 
 def foreseeing(

@@ -16,6 +16,7 @@ from ..losses.base import Targeted
 from ..prior import Prior
 from ..regression import Regression
 from .following import ActAfter, following, foreseeing
+from .one_case import Case, Read, acting, alone, reading
 from .one_row import UNCUT, Act, Cuts, compiled, cut_points, one_posterior
 from .places import Places, nearest, own
 from .posterior import Posterior
@@ -80,8 +81,12 @@ class Rule:
                 return self.answer(x, self.act(*row))
             if x is se is exposure is trials is self.regression is None and self.prior is not None:
                 return self.answer(x, self._base.unseen(self.ahead))
-        given = {"se": se, "exposure": exposure, "trials": trials}
-        reader, rows = self.reader.one(x, features=features, unit=unit, **given)
+        elif (regression := self.regression) and self.ahead and regression.baseline:
+            given = self.ahead, regression.baseline, False, features, unit, x, se, exposure, trials
+            if found := self._base.read_case(*given):
+                return self._base.act_on_case(found[0])
+        known = {"se": se, "exposure": exposure, "trials": trials}
+        reader, rows = self.reader.one(x, features=features, unit=unit, **known)
         rule = self.seen_by(reader)
         return rule.answer(x, rule.actions(rows).tolist()[0])
 
@@ -292,9 +297,21 @@ class Rule:
     def act_after(self) -> ActAfter:
         """The same under a dependence, given what is known of the row from those before."""
         if self.regression is not None:
-            return self._one
+            act, general = self.act_on_case, self._one
+            plain = self.regression.moves and not self.reader.features
+            return lambda ahead, x, known: (
+                act(alone(x, known)) if plain and ahead is None else general(ahead, x, known)
+            )
         assert self.dependence is not None
         return following(self.dependence, self.row_prior, self.loss, self.policy, self._one)
+
+    @cached_property
+    def read_case(self) -> Read:
+        return reading(self)
+
+    @cached_property
+    def act_on_case(self) -> Callable[[Case], Any]:
+        return acting(self)
 
     @cached_property
     def unseen(self) -> Callable[[Any], Any]:

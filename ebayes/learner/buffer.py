@@ -8,6 +8,9 @@ import numpy as np
 
 from ..data import Array, Rows
 from ..decision import Reader
+from ..decision.one_case import Case, rows_of
+
+MOST_BLOCKS = 64
 
 
 class Buffer:
@@ -19,6 +22,7 @@ class Buffer:
         self.blocks, self.in_blocks = blocks, sum(map(len, blocks))
         self.values: list[Any] = []
         self.aheads: list[Any] = []  # of each value, under a dependence
+        self.cases: list[Case] = []  # likewise, once rows have brought features or units
         self.unusual: list[tuple[int, float, float]] = []
         self.arrays: list[Array] = []  # the first of the values, already converted
 
@@ -36,12 +40,14 @@ class Buffer:
         del (
             self.values[size:],
             self.aheads[size:],
+            self.cases[size:],
             self.unusual[bisect_left(self.unusual, (size,)) :],
         )
 
     def plus(self, more: Rows) -> Buffer:
         """A new buffer, so that this one can be gone back to."""
-        return Buffer(self.reader, (*self._pieces(), more))
+        pieces = *self._pieces(), more
+        return Buffer(self.reader, pieces if len(pieces) < MOST_BLOCKS else (Rows.join(pieces),))
 
     def rows(self) -> Rows | None:
         return Rows.join(self._pieces()) if len(self) else None
@@ -55,6 +61,7 @@ class Buffer:
             self.arrays = arrays = [*arrays, new]
         x = arrays[-1] if values and start == done else np.concatenate(arrays)[start:]
         rows = Rows.of(x, self.usual)
+        rows = rows_of(self.cases[start : start + len(x)], rows) if self.cases else rows
         if not self.unusual or self.unusual[-1][0] < start:
             return self.reader.weighed(rows)
         index, w, known = np.transpose(self.unusual[bisect_left(self.unusual, (start,)) :])

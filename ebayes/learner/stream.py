@@ -98,9 +98,7 @@ class Stream:
         if _ is not None:  # it stands in for `*`, which would slow every call
             raise TypeError("process_one takes one row; give w=, se=, exposure= or trials= by name")
         if features is not None or unit is not None:
-            return self._general(
-                x, w, True, se=se, exposure=exposure, trials=trials, features=features, unit=unit
-            )
+            return self._case(x, w, True, se, exposure, trials, features, unit)
         # Chained comparisons would be slower.
         if self._n < self._safe and w is ONE and se is None and exposure is None and trials is None:
             if type(x) is float and self._low < x and x < self._high:
@@ -131,9 +129,7 @@ class Stream:
         if features is None and unit is None:
             self._one(x, w, se, exposure, trials, act=False)
         else:
-            self._general(
-                x, w, False, se=se, exposure=exposure, trials=trials, features=features, unit=unit
-            )
+            self._case(x, w, False, se, exposure, trials, features, unit)
 
     def _one(self, x: Any, w: Any, se: Any, exposure: Any, trials: Any, act: bool) -> Any:
         rule, buffer = self._model.rule, self._buffer
@@ -164,6 +160,36 @@ class Stream:
                     self._open_short_path()
                 return action
         return self._general(x, w, act, se=se, exposure=exposure, trials=trials)
+
+    def _case(self, x: Any, w: Any, act: bool, *given: Any) -> Any:
+        """A row with its se, exposure, trials, features and unit."""
+        model, histories, buffer, n = self._model, self._histories, self._buffer, self._n + 1
+        rule, baseline = model.rule, model.cases.baseline
+        if (
+            type(w) in (float, int)
+            and w == 1
+            and n <= model.threshold
+            and self._table is None
+            and histories
+            and baseline
+            and histories.n % histories.period
+            and (found := rule.read_case(histories, baseline, True, *given[3:], x, *given[:3]))
+        ):
+            (case, after), follower = found, self._live and self._live[1]
+            if follower:
+                action = rule.act_after(follower.ahead, *case[:2]) if act else None
+                buffer.aheads.append(follower.ahead)
+            else:
+                action = rule.act_on_case(case) if act else None
+            buffer.cases.append(case)
+            buffer.append(case.x, 1.0, case.known)
+            if len(buffer.values) < self._due or self._steady():
+                self._n, self._histories = n, after
+                if follower:
+                    follower.learn(*case[:2])
+                return action
+        names = "se", "exposure", "trials", "features", "unit"
+        return self._general(x, w, act, **dict(zip(names, given, strict=True)))
 
     def _general(self, x: Any, w: Any, act: bool, **given: Any) -> Any:
         reader, rows = self._model.reader.one(x, w, learn=True, **given)

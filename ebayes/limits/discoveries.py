@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ..data import Array, Rows
 from ..decision import Posterior, Rule
@@ -13,8 +14,18 @@ from ..learner import Learner
 from ..state import Format
 from .base import Limited
 
-# Bets against "every row is null": such a share of the p-values has the density κp^(κ − 1).
-SHARES, KAPPAS = (v.ravel() for v in np.meshgrid([0.3, 0.03, 3e-3, 3e-4, 3e-5], [0.1, 0.4]))
+# Bets against "every row is null". Each has a share of rows whose normal scores lie so far out, and
+# a stake. Rare signals take longest to show, so they have most of it.
+SHARES, SIZES, STAKES = np.transpose(
+    [
+        (0.3, 1.0, 0.03),
+        (0.2, 2.5, 0.07),
+        (0.03, 3.0, 0.25),
+        (0.007, 4.0, 0.4),
+        (1e-3, 4.5, 0.15),
+        (5e-5, 5.0, 0.1),
+    ]
+)
 LEAST_P = 1e-16  # a cdf has no further digits
 
 
@@ -39,9 +50,7 @@ class Discoveries(Limited):
         super().__init__(learner)
         check_share("fdr", fdr)
         self.fdr, self.null, self.found, self._errors = float(fdr), float(null), 0, 0.0
-        self._wealth: Array | None = np.zeros(
-            len(SHARES)
-        )  # each bet's log; None once they have won
+        self._wealth: Array | None = np.log(STAKES)  # each bet's log; None once they have won
         if learner.family is not None:
             self._asked(learner.rule, learner.reader.blank)  # a wrong null fails here
 
@@ -76,10 +85,12 @@ class Discoveries(Limited):
         """The row at which the bets have won 1 / fdr. By Ville's inequality luck seldom does."""
         if self._wealth is None:
             return 0
-        odds = KAPPAS * np.maximum(p, LEAST_P)[:, None] ** (KAPPAS - 1)
+        odds = np.cosh(special.ndtri(np.maximum(p, LEAST_P) / 2)[:, None] * SIZES) / np.exp(
+            SIZES**2 / 2
+        )
         wealth = np.vstack([self._wealth, np.nan_to_num(np.log1p(SHARES * (odds - 1)))]).cumsum(
             axis=0
         )
-        won = np.logaddexp.reduce(wealth[1:], axis=1) >= math.log(len(SHARES) / self.fdr)
+        won = np.logaddexp.reduce(wealth[1:], axis=1) >= -math.log(self.fdr)
         self._wealth = None if won.any() else wealth[-1].copy()
         return int(won.argmax()) if won.any() else len(p)

@@ -81,13 +81,18 @@ class Histories:
     recent: Array | None = None  # the stream's own line
     n: int = 0
 
+    @property
+    def period(self) -> int:
+        """The rows between two sweeps of the units."""
+        return self.most // SWEEPS
+
     def placed(self, family: Family, rows: Rows, baseline: Baseline | None) -> Rows:
         """With their histories, were each the next row."""
         return self._run(family, rows, baseline, learn=False)[0]
 
     def after(self, family: Family, rows: Rows, base: Baseline | None) -> tuple[Rows, Histories]:
         """With their histories as they come in turn; and the histories after them."""
-        period, now, start = max(self.most // SWEEPS, 1), self, 0
+        period, now, start = self.period, self, 0
         parts: list[Rows] = []
         while start < len(rows) or not parts:
             if not now.n % period:  # at fixed counts, however the rows are cut
@@ -144,7 +149,7 @@ class Histories:
                 lines[:, sums] += np.nan_to_num(now.units.lines(keys, sums.stop)[:, sums])
                 now = replace(now, units=now.units.plus(Layer(keys, lines)))
             now = replace(now, n=now.n + other.n, recent=now.recent if now.n else other.recent)
-        return replace(now, units=now.units.latest(now.most - max(now.most // SWEEPS, 1)))
+        return replace(now, units=now.units.latest(now.most - now.period))
 
     def recoded(self, recode: Any, d: int) -> Histories:
         """With the features of each line passed through `recode`."""
@@ -153,9 +158,9 @@ class Histories:
         def new(lines: Array) -> Array:
             return np.hstack([lines[:, :size], recode(lines[:, size:])])
 
-        layers = tuple(Layer(keys, new(lines)) for keys, lines in self.units.layers)
+        layers = tuple(Layer(keys, new(lines)) for keys, lines in self.units.settled.layers)
         recent = None if self.recent is None else new(self.recent[None])[0]
-        return replace(self, units=replace(self.units, layers=layers), recent=recent)
+        return replace(self, units=Units(layers, self.units.since), recent=recent)
 
 
 def credible(history: Array, usual: Array, doubts: Array) -> Array:

@@ -32,7 +32,7 @@ class Law(ABC):
     def log_density(self, lib: Any, x: Any, known: Any, f: Any, tau: Any) -> Any:
         """Less `log_base`. The mean f is that of the place t."""
 
-    def log_base(self, x: Array, known: Any) -> Array | float:
+    def log_base(self, x: Any, known: Any) -> Array | float:
         return 0.0
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Law(ABC):
         """What a row counts for in an average."""
         return 1.0
 
-    def own(self, x: Array, known: Any) -> tuple[Array, Array | float]:
+    def own(self, x: Any, known: Any) -> tuple[Array, Array | float]:
         """A row's own estimate of t, and its slope in x."""
         return x, 1.0
 
@@ -87,7 +87,7 @@ class Location(Law):
         total = tau * tau + self.noise(known, f)
         return -((x - f) * (x - f) / total + lib.log(total)) / 2
 
-    def log_base(self, x: Array, known: Any) -> float:
+    def log_base(self, x: Any, known: Any) -> float:
         return -math.log(math.tau) / 2
 
     def slopes(self, x: Array, known: Any, f: Array, tau: Array) -> tuple[Array, Array]:
@@ -133,7 +133,7 @@ class Counted(Law):
     def log_density(self, lib: Any, x: Any, known: Any, f: Any, tau: Any) -> Any:
         return self.prior.log_density(lib, x, known, f, 1 / (tau * tau * self.slope(f)))
 
-    def log_base(self, x: Array, known: Any) -> Array | float:
+    def log_base(self, x: Any, known: Any) -> Array | float:
         return self.prior.log_base(x, known)
 
     def cdf(self, x: Array, known: Any, f: Array, tau: Array) -> Array:
@@ -156,7 +156,7 @@ class Rate(Counted):
         rising = special.digamma(x + shape) - special.digamma(shape)
         return pull, 2 * (pull - shape * (rising - np.log1p(mean / shape)))
 
-    def own(self, x: Array, known: Any) -> tuple[Array, Array | float]:
+    def own(self, x: Any, known: Any) -> tuple[Array, Array | float]:
         return np.log((x + 0.5) / known), 1 / (x + 0.5)
 
     def moved(self, total: Any, weight: Any, shift: Any, usual: float) -> tuple[Any, Any]:
@@ -175,7 +175,7 @@ class Probability(Counted):
         by_b = b * (digamma(b + (known - x)) - digamma(b) + both)
         return by_a * f - by_b * (1 - f), -2 * (by_a + by_b)
 
-    def own(self, x: Array, known: Any) -> tuple[Array, Array | float]:
+    def own(self, x: Any, known: Any) -> tuple[Array, Array | float]:
         hits, misses = x + 0.5, known - x + 0.5
         return np.log(hits / misses), 1 / hits + 1 / misses
 
@@ -198,7 +198,7 @@ class Amount(Law):
         shape, ratio = 1 / (tau * tau), (x + TINY) / f
         return shape * (lib.log(shape * ratio) - ratio) - lib.lgamma(shape)
 
-    def log_base(self, x: Array, known: Any) -> Array | float:
+    def log_base(self, x: Any, known: Any) -> Array | float:
         return -np.log(x + (x == 0))
 
     def slopes(self, x: Array, known: Any, f: Array, tau: Array) -> tuple[Array, Array]:
@@ -209,7 +209,7 @@ class Amount(Law):
     def cdf(self, x: Array, known: Any, f: Array, tau: Array) -> Array:
         return special.gammainc(1 / (tau * tau), np.maximum(x, 0) / (f * tau * tau))
 
-    def own(self, x: Array, known: Any) -> tuple[Array, Array | float]:
+    def own(self, x: Any, known: Any) -> tuple[Array, Array | float]:
         return np.log(x + TINY), 1 / (x + (x == 0))
 
     def slope(self, f: Any) -> Any:
@@ -226,7 +226,7 @@ class Waiting(Amount):
         shape = 1 / (tau * tau) + 2
         return lib.log(shape / (scale := (shape - 1) * f)) - (shape + 1) * lib.log1p(x / scale)
 
-    def log_base(self, x: Array, known: Any) -> Array | float:
+    def log_base(self, x: Any, known: Any) -> Array | float:
         return 0.0
 
     def slopes(self, x: Array, known: Any, f: Array, tau: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     def widths(self, log: Array) -> Array:
         return self.narrowest + np.exp(np.minimum(log, np.log(self.widest)))
 
-    def log_wild(self, law: Law, x: Array, known: Array | float) -> Array:
+    def log_wild(self, law: Law, x: Any, known: Array | float) -> Array:
         t, slope = law.own(x, known)
         width = np.sqrt(4 * self.spread**2 + law.noise(known, law.link.mean(self.centre)))
         return np.log(slope / (np.pi * width)) - 2 * np.log(np.hypot(1, (t - self.centre) / width))

@@ -159,7 +159,7 @@ class Regression(Compiled):
                 noise * np.sqrt(1 - priors.gains),
             )
             unsure = np.average(noise / slope, 0, priors.weights[self.fixed : -1] + TINY)
-            own, unsure = (usual, 0 * unsure) if self._haloed else (own, unsure * law.slope(own))
+            own, unsure = (usual, 0 * unsure) if self.haloed else (own, unsure * law.slope(own))
         else:
             share, mean, sd = law.updated(x, known, f, tau)
             share, mean, sd = share * said, np.where(said, mean, f), np.where(said, sd, tau * slope)
@@ -252,7 +252,7 @@ class Regression(Compiled):
         return slopes[:, :-1]
 
     @cached_property
-    def _haloed(self) -> bool:
+    def haloed(self) -> bool:
         """Has the noise shown heavy tails? Then a far row is no sign of a new θ."""
         places, widths = self.parts[0, self.fixed :], self.frame.widths(self.parts[1, self.fixed :])
         inside = np.abs(places - places[:, None]) < widths[:, None]

@@ -4,7 +4,7 @@ New lines form a layer of their own, and layers of about one size are merged, so
 a logarithmic number of times.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from ..data import Array
 
 MOST_UNITS = 2_000_000
+LOOSE = 128  # lines that came one at a time, before they form a layer
 SMALL, RATIO = 256, 4  # a layer takes in the next unless it has so many lines, and times as many
 
 
@@ -25,23 +26,48 @@ class Layer(NamedTuple):
 class Units:
     layers: tuple[Layer, ...] = ()  # the latest is last
     since: float = 0.0  # a unit last seen before this count is forgotten
+    loose: dict[complex, list[float]] = field(default_factory=dict)  # later still; never changed
 
     def __len__(self) -> int:
         return sum(len(layer.keys) for layer in self.whole.layers)
 
     @property
     def at_most(self) -> int:
-        return sum(len(layer.keys) for layer in self.layers)
+        return sum(len(layer.keys) for layer in self.layers) + len(self.loose)
 
     @cached_property
     def whole(self) -> Units:
         """In one layer."""
-        return Units((self._merged(self.layers),), self.since) if self.layers else self
+        layers = self.settled.layers
+        return Units((self._merged(layers),), self.since) if layers else self
+
+    @cached_property
+    def settled(self) -> Units:
+        """With no loose lines."""
+        if not self.loose:
+            return self
+        width, keys = max(map(len, self.loose.values())), np.array(list(self.loose))
+        lines = np.array([line + [np.nan] * (width - len(line)) for line in self.loose.values()])
+        return Units(self.layers, self.since).plus(Layer(keys[:, None].view(float), lines))
+
+    def line(self, key: complex) -> list[float] | None:
+        line = self.loose.get(key)
+        for keys, lines in () if line else reversed(self.layers):
+            if (place := (known := ordered(keys)).searchsorted(key)) < len(known) and known[
+                place
+            ] == key:
+                line = lines[place].tolist()
+                break
+        return line if line and line[0] >= self.since else None
+
+    def plus_one(self, key: complex, line: list[float]) -> Units:
+        units = self if len(self.loose) < LOOSE else self.settled
+        return Units(units.layers, self.since, units.loose | {key: line})
 
     def lines(self, keys: Array, width: int) -> Array:
         """(m, width), with NaN where there is none."""
         found, wanted = np.full((len(keys), width), np.nan), ordered(keys)
-        for layer in self.layers:
+        for layer in self.settled.layers:
             if len(known := ordered(layer.keys)):
                 place = np.minimum(known.searchsorted(wanted), len(known) - 1)
                 hit = (known[place] == wanted) & (layer.lines[place, 0] >= self.since)
@@ -49,6 +75,8 @@ class Units:
         return found
 
     def plus(self, new: Layer) -> Units:
+        if self.loose:
+            return self.settled.plus(new)
         first, size = len(self.layers), len(new.keys)
         while first and len(self.layers[first - 1].keys) <= max(RATIO * size, SMALL):
             first -= 1
