@@ -10,6 +10,7 @@ SCRIPTS = [
     "scoreboard/regret",
     "scoreboard/regimes",
     "scoreboard/series",
+    "scoreboard/shrinkage",
     "scoreboard/speed",
     "scoreboard/few_labels",
     "decisions",
@@ -28,6 +29,8 @@ SCRIPTS = [
     "few_labels",
     "command_line",
     "keyed",
+    "features",
+    "limits",
 ]
 
 if __name__ == "__main__":

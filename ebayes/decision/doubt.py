@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from ..data import TINY, Rows
-from ..inference import Belief, RowPrior
+from ..data import TINY, Rows, quantiles
+from ..inference import Belief, RowPrior, claims
+from ..prior import Prior
 from ..regression import LAWS, Regression
 from ..regression.likelihood import Frame
 from ..regression.regression import Priors
 
 CELL = 0.35  # in the noise's spreads: the most that an atom of a smooth G stands for, either way
-# benchmarks/limits.py intervals fits these two again.
+# benchmarks/limits.py intervals fits these three again.
 BLUR = 1.4  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
 FLAT = 1.0  # over √n: the weight of a θ about which the other rows say nothing
-MOST_FLAT = 0.3
+PEAK = 1.0  # and of one at G's middle: few rows cannot show that most effects are the same
+MOST = 0.3  # of either
 
 
 def smoothed(belief: Belief, row_prior: RowPrior) -> Belief:
@@ -33,26 +35,43 @@ def smoothed(belief: Belief, row_prior: RowPrior) -> Belief:
 
 
 def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
-    """Where the noise is known: each atom as a hump, beside a flat prior."""
+    """Where the noise is known: each atom as a hump, beside a peak and a flat prior."""
     prior, opening, tails = row_prior.prior, row_prior.opening, row_prior.tails
     assert opening is not None
-    law, exact = LAWS[type(prior.family)], np.isin(prior.ids, opening.exact)
+    family, n = prior.family, opening.n + 1
+    law, exact = LAWS[type(family)], np.isin(prior.ids, opening.exact)
     exact &= not exact.all()
-    order, n = np.argsort(~exact, kind="stable"), opening.n + 1
-    places = law.place(prior.family.targets(prior.theta[~exact]))
-    weights, means = prior.weights[~exact] / prior.weights[~exact].sum(), law.mean(places)
-    usual = law.mean(law.place(weights @ means))
-    noise = law.noise(tails.known, means) + 0 * means
-    widths = np.sqrt(noise * (BLUR**2 / n**0.5 + 1 / tails.counts[~exact]))
+    weights = prior.weights[~exact] / prior.weights[~exact].sum()
+    means = law.mean(law.place(family.targets(prior.theta[~exact])))
+    usual, middle = weights @ means, quantiles(means, weights, 0.5)
+    widths = np.sqrt(law.noise(tails.known, means) * (BLUR**2 / n**0.5 + 1 / tails.counts[~exact]))
     between = weights @ np.square(means - usual) / law.slope(usual) ** 2
     spread = float(np.sqrt(between + law.noise(tails.known, usual))) + TINY
     if law.link.unit < np.inf:  # the log of a rate near 0 is vague, but its mean is not
         spread, widths = min(spread, 1.5), np.minimum(widths, 2.0)
-    flat = min(FLAT / n**0.5 + opening.novel, MOST_FLAT)
-    frame = Frame(float(law.place(usual)), spread, 0.0, np.inf, flat)
-    ones, fixed = np.ones(len(rows)), prior.only(np.flatnonzero(exact)) if exact.any() else None
-    shares = np.vstack([row_prior.weights(rows)[order] * ones * (1 - flat), flat * ones])
-    parts = np.zeros((3, len(prior)))
-    regression = Regression(prior.family, fixed, parts, parts, frame, known=tails.known)
-    means, widths = np.outer(means, ones), np.outer(np.maximum(widths, 1e-6 * spread), ones)
+    flat, peak = min(FLAT / n**0.5 + opening.novel, MOST), min(PEAK / n**0.5, MOST)
+    # Where the rows cannot tell G's middle from 0, many effects may be 0 exactly.
+    zero = peak * family.located * np.exp(-(min(abs(middle) / spread, 99) ** 2) * n / 8) / 2
+    # A row that was fitted has drawn weight to its own atoms, so that is taken back from them.
+    own = claims(prior, rows) / (n * prior.weights[:, None]) * ~rows.missing
+    shares, ones = row_prior.weights(rows) * (1 - own).clip(0.01), np.ones(len(rows))
+    shares *= (1 - flat - peak) / shares.sum(axis=0)
+    points = np.vstack([prior.theta[exact], np.zeros((int(family.located), 1))])
+    shares = np.vstack(
+        [
+            shares[exact],
+            *[zero * ones] * family.located,
+            shares[~exact],
+            (peak - zero) * ones,
+            flat * ones,
+        ]
+    )
+    fixed = Prior.of(family, np.ones(len(points)), points) if len(points) else None
+    parts, frame = (
+        np.zeros((3, len(shares) - 1)),
+        Frame(float(law.place(usual)), spread, 0, np.inf, flat),
+    )
+    regression = Regression(family, fixed, parts, parts, frame, known=tails.known)
+    means = np.outer(np.append(means, middle), ones)
+    widths = np.outer(np.maximum(np.append(widths, spread / n**0.5), 1e-6 * spread), ones)
     return regression.believed(rows, Priors(shares, means, widths, 0 * means, 0.0))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .rule import Rule
 
 MOST_NUMBERS = 2**19  # humps × rows × columns at a time
-PROBES = -1.0, 0.0, 1.0  # in the null's spreads: where its share of the density is read
+PROBES = np.array([[-1.0], [0.0], [1.0]])  # in the null's spreads: where its share is read
 SHOWN = 20  # rows
 
 
@@ -78,10 +78,9 @@ class Posterior:
         check_share("level", level)
 
         def ends(rows: Rows) -> Array:
-            belief = self._doubted(rows)
-            return np.stack(
-                [belief.quantile((1 + s * level) / 2, self._family) for s in (-1, 1)], 1
-            )
+            twice = Belief(*(v.repeat(2, axis=1) for v in self._doubted(rows)))
+            q = np.tile([[(1 - level) / 2], [(1 + level) / 2]], (len(rows), 1))
+            return twice.quantile(q, self._family).reshape(len(rows), 2, -1)
 
         both = self._each(ends)
         return self._out(both[:, 0]), self._out(both[:, 1])
@@ -129,15 +128,13 @@ class Posterior:
         chances = self._each(lambda rows: self._lfdr(rows, null))
         return self._out(chances <= highest_called(chances, fdr), by_column=False)
 
-    def p_value(self, null: float = 0.0) -> Any:
-        """Two-sided, from the row alone."""
+    def p_values(self, null: float = 0.0) -> tuple[Any, Any]:
+        """From each row alone, were θ = `null`: the chance of a row so low, and of one so high."""
         rows, family, theta = self._rows, self._family, self._null(null).theta
         rows = family.scorable(replace(rows, x=np.nan_to_num(rows.x), known=self._known(rows)))
-        upto, below = (
-            family.cdf(theta, x, rows.known)[0] for x in (rows.x, rows.x - family.discrete)
-        )
-        p = np.where(self._given.missing, 1.0, (2 * np.minimum(upto, 1 - below)).clip(0, 1))
-        return self._out(p, by_column=False)
+        upto, below = (family.cdf(theta, rows.x - k, rows.known)[0] for k in (0, family.discrete))
+        low, high = (np.where(self._given.missing, np.nan, p) for p in (upto, 1 - below))
+        return self._out(low, by_column=False), self._out(high, by_column=False)
 
     def table(self, level: float = 0.9) -> list[dict[str, Any]]:
         """One record a row, ready for a data frame."""
@@ -236,17 +233,15 @@ class Posterior:
         if self._rule.prior is None:
             return np.ones(len(rows))
 
-        def ratio(x: Array) -> Array:
-            there = replace(rows, x=x)
-            own = log_likelihoods(atom, there, self._rule.resolution, whole=True)[0]
-            return self._log_density(there) - own
-
         known, theta = self._known(rows), atom.theta.repeat(len(rows), axis=0)
         centre, spread = family.centre(theta, known), family.spread(theta, known)
         most = known if family.known == "trials" else family.support[1]
-        probes = [(centre + z * spread).clip(family.support[0], most) for z in PROBES]
-        share = np.min([ratio(x.round() if family.discrete else x) for x in probes], axis=0)
-        chances = np.exp(np.minimum(np.minimum(share, 0) - ratio(rows.x), 0))
+        probes = (centre + PROBES * spread).clip(family.support[0], most)
+        x = np.append(rows.x, probes.round() if family.discrete else probes)
+        every = replace(rows[np.tile(np.arange(len(rows)), len(PROBES) + 1)], x=x)
+        null_log = log_likelihoods(atom, every, self._rule.resolution, whole=True)[0]
+        own, *others = (self._log_density(every) - null_log).reshape(-1, len(rows))
+        chances = np.exp(np.minimum(np.min(others, axis=0, initial=0) - own, 0))
         return np.where(rows.missing, 1.0, chances)
 
     def _known(self, rows: Rows) -> Any:

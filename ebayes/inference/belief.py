@@ -44,10 +44,11 @@ class Belief(NamedTuple):
         bounds = bounds_of(family)
         return _above(bounds, self.shares[..., None], self.mean, self.sd, t)
 
-    def quantile(self, q: float, family: Family) -> Array:
+    def quantile(self, q: Any, family: Family) -> Array:
         """(m, d): the least t with a chance of q that θ ≤ t."""
         (mean, variance), bounds = self.moments(), bounds_of(family)
-        reach = np.sqrt(1.1 * variance / min(q, 1 - q)).ravel()  # by Cantelli's inequality
+        q = np.broadcast_to(q, mean.shape).ravel()
+        reach = np.sqrt(1.1 * variance.ravel() / np.minimum(q, 1 - q))  # by Cantelli's inequality
         shares, means, sds = (
             v.reshape(len(v), mean.size)
             for v in np.broadcast_arrays(self.shares[..., None], self.mean, self.sd)
@@ -56,7 +57,7 @@ class Belief(NamedTuple):
 
         def short(u: Array, i: Array) -> Array:
             parts = (v[:, i] for v in (shares, means, sds))
-            excess = 1 - q - _above(bounds, *parts, centre[i] + u * reach[i])
+            excess = 1 - q[i] - _above(bounds, *parts, centre[i] + u * reach[i])
             return np.where(np.abs(excess) < 1e-14, 1e-14, excess)  # the least, of a flat stretch
 
         limits = {"xatol": CLOSE, "xrtol": 0.0, "fatol": 0.0}

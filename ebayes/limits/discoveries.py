@@ -26,6 +26,8 @@ SHARES, SIZES, STAKES = np.transpose(
         (5e-5, 5.0, 0.1),
     ]
 )
+FIRST_WEALTH = np.log(np.tile(STAKES / 3, 3))  # each is made on low rows, on high, and on both
+FEW = 5  # discoveries, until which the bets also say how likely a row is to be null
 LEAST_P = 1e-16  # a cdf has no further digits
 
 
@@ -44,13 +46,13 @@ class Discoveries(Limited):
     """
 
     format = Format.DISCOVERIES
-    saved = "fdr", "null", "found", "_errors", "_wealth"
+    saved = "fdr", "null", "found", "_errors", "_wealth", "_won"
 
     def __init__(self, learner: Learner, fdr: float = 0.1, null: float = 0.0) -> None:
         super().__init__(learner)
         check_share("fdr", fdr)
         self.fdr, self.null, self.found, self._errors = float(fdr), float(null), 0, 0.0
-        self._wealth: Array | None = np.log(STAKES)  # each bet's log; None once they have won
+        self._wealth, self._won = FIRST_WEALTH, False  # each bet's log
         if learner.family is not None:
             self._asked(learner.rule, learner.reader.blank)  # a wrong null fails here
 
@@ -66,31 +68,39 @@ class Discoveries(Limited):
         # A run of high rows may be correlated noise, so no row gains from those just before it.
         history = None if rows.history is None else rows.history * [[[[1]]], [[[0]]]]
         posterior = Posterior(rule.unordered, replace(rows, ahead=None, history=history))
-        p = np.ones(len(rows)) if self._wealth is None else posterior.p_value(self.null)
-        return posterior.lfdr(self.null), np.where(rows.missing, np.nan, p)
+        p = np.ones((2, len(rows))) if self.found >= FEW else posterior.p_values(self.null)
+        return posterior.lfdr(self.null), np.transpose(p)
 
     def _decided(self, *answers: Any) -> tuple[Array, Array]:
         chances, p = answers
-        called, first = np.zeros(len(chances), bool), self._first_allowed(p)
-        for part in self._stretches(chances):
+        called, chances = np.zeros(len(p), bool), chances.copy()
+        first, early = self._bet(p) if self.found < FEW else (0, chances)
+        for part in self._stretches(answers[0]):
             # Without this cut, what a sure row saves would be spent on the next row, however poor.
             cut = max(highest_called(self._ranked, self.fdr), self.fdr)
-            for i in part.start + np.flatnonzero(chances[part] <= cut):
-                if i >= first and self._errors + chances[i] <= self.fdr * (self.found + 1):
-                    called[i], self.found = True, self.found + 1
-                    self._errors += float(chances[i])
+            for i in part.start + np.flatnonzero(np.minimum(chances[part], early[part]) <= cut):
+                # The learner knows little of the first signals until its next step.
+                chance = min(chances[i], early[i]) if self.found < FEW else chances[i]
+                within = chance <= cut and self._errors + chance <= self.fdr * (self.found + 1)
+                if within and i >= first:
+                    called[i], chances[i], self.found = True, chance, self.found + 1
+                    self._errors += float(chance)
+        if self.found >= FEW:
+            self._wealth = FIRST_WEALTH
         return called, chances
 
-    def _first_allowed(self, p: Array) -> int:
-        """The row at which the bets have won 1 / fdr. By Ville's inequality luck seldom does."""
-        if self._wealth is None:
-            return 0
-        odds = np.cosh(special.ndtri(np.maximum(p, LEAST_P) / 2)[:, None] * SIZES) / np.exp(
-            SIZES**2 / 2
-        )
-        wealth = np.vstack([self._wealth, np.nan_to_num(np.log1p(SHARES * (odds - 1)))]).cumsum(
-            axis=0
-        )
-        won = np.logaddexp.reduce(wealth[1:], axis=1) >= -math.log(self.fdr)
-        self._wealth = None if won.any() else wealth[-1].copy()
-        return int(won.argmax()) if won.any() else len(p)
+    def _bet(self, p: Array) -> tuple[int, Array]:
+        """The row from which the bets have won 1 / fdr, and each row's chance of the null by them.
+
+        By Ville's inequality, luck wins that much at most `fdr` of the time.
+        """
+        scores = -special.ndtri(p.clip(LEAST_P, 1 - LEAST_P))[..., None]
+        odds = np.exp(scores * SIZES - SIZES**2 / 2)
+        odds = np.concatenate([odds, odds.mean(axis=1, keepdims=True)], axis=1)
+        gains = np.nan_to_num(np.log1p(SHARES * (odds - 1))).reshape(len(p), FIRST_WEALTH.size)
+        wealth = np.vstack([self._wealth, gains]).cumsum(axis=0)
+        total = np.logaddexp.reduce(wealth, axis=1)
+        null = np.logaddexp.reduce(wealth[:-1] + np.tile(np.log1p(-SHARES), 3), axis=1)
+        won = np.append(self._won | (total[1:] >= -math.log(self.fdr)), True)
+        self._wealth, self._won = wealth[-1].copy(), self._won or bool(won[:-1].any())
+        return int(won.argmax()), np.where(np.isnan(p[:, 0]), 1.0, np.exp(null - total[1:]))

@@ -10,7 +10,7 @@ from ..data import Array, Rows
 from ..decision import Reader
 from ..decision.features import Features, recoded
 from ..families import Family
-from ..inference import Claims, log_likelihoods
+from ..inference import Claims, claims, log_likelihoods
 from ..memory import Memory
 from ..methods import Hathaway
 from ..prior import Prior
@@ -155,7 +155,7 @@ def paying(
     `done` is the first, if it has been fitted already with no fixed atoms.
     """
     setting, asked = setting_of(options, reader, data.interval), rows.history is not None
-    family, prior, exact = setting.family, step.prior, step.opening.exact if step.opening else ()
+    family, prior, exact = setting.family, step.prior, _exact(step, rows)
     leads: list[tuple[float, Fitted]] = []
     if type(family) in LAWS and options.loss.points > 1 and len(exact) < len(prior):
         atoms = _kept(prior, exact) if exact else None
@@ -181,6 +181,15 @@ def lead(regression: Regression, rows: Rows, other: Array) -> float:
     """In log-likelihood, over these log densities."""
     apart = np.nan_to_num(regression.log_density(rows) - other).clip(-FARTHEST, FARTHEST)
     return float(apart @ effective(regression.family, rows))
+
+
+def _exact(step: Step, rows: Rows) -> tuple[int, ...]:
+    """The ids of the atoms that must not move: the opening's, and those of an amount's zeros."""
+    prior, exact = step.prior, step.opening.exact if step.opening else ()
+    if rows.x.ndim > 1 or prior.family.support[0] < 0 or prior.family.discrete or rows.x.all():
+        return exact
+    zeros = claims(prior, Rows.of(np.zeros(1)))[:, 0] > 1e-3
+    return tuple({*exact, *np.array(prior.ids)[zeros].tolist()})
 
 
 def _kept(prior: Prior, ids: Sequence[int]) -> Prior:

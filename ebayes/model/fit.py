@@ -163,6 +163,10 @@ class Fit:
             raise ValueError(f"give the rows too, to go with {next(iter(known))}=")
         return Posterior(self.rule(), self.rows()).among(self._summary)
 
+    def posterior_one(self, x: Any, **known: Any) -> Posterior:
+        """The same for one further row. Its figures are numbers, not arrays."""
+        return self.rule().posterior_one(x, **known).among(self._summary)
+
     def rows(self) -> Rows:
         """Those that were fitted, each with what was known before it, for `Rule.assess`."""
         if (dependence := self.dependence) is not None:

@@ -249,7 +249,7 @@ def _terms(design: list[Basis], lines: Array, covariance: Array) -> tuple[Term, 
             terms[column] = Term(column, knots, effects + earlier)
     for _, knots, table in terms.values() if len(lines) > LOGITS else ():
         if knots is None:  # a level that has not been seen differs as much as the others do
-            seen = table[DOUBT] > 0
+            seen = table[[SHIFT, DOUBT]].any(axis=0)
             table[DOUBT, ~seen] = (table[DOUBT] + table[SHIFT] ** 2).sum() / max(seen.sum(), 1)
         table[DOUBT] **= 0.5
     return tuple(terms.values())

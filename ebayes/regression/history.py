@@ -191,7 +191,7 @@ def _through(
         own = None if own is None else baseline.moved(own, -offsets)
     if own is not None:
         before, after = _faded(before, starts, own)
-    after = np.column_stack([0 * offsets, offsets, after.reshape(len(after), -1), inputs])
+    after = np.column_stack([np.zeros(len(after)), offsets, after.reshape(len(after), -1), inputs])
     return before if baseline is None else baseline.moved(before, offsets), after
 
 

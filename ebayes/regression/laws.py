@@ -199,7 +199,7 @@ class Amount(Law):
         return shape * (lib.log(shape * ratio) - ratio) - lib.lgamma(shape)
 
     def log_base(self, x: Any, known: Any) -> Array | float:
-        return -np.log(x + (x == 0))
+        return -np.log(x + (x == 0)) - 1e3 * (x == 0)  # a zero is for a fixed atom
 
     def slopes(self, x: Array, known: Any, f: Array, tau: Array) -> tuple[Array, Array]:
         shape, ratio = 1 / (tau * tau), (x + TINY) / f

@@ -166,7 +166,7 @@ def _lookup(term: Term) -> Callable[[float], list[float]]:
     if term.knots is None:
         return lambda code: missing if code != code else entries[min(int(code), len(entries) - 1)]
     knots = term.knots.tolist()
-    slopes = (np.diff(term.table[:, :-1]) / np.diff(term.knots)).T.tolist()
+    slopes = term.slopes.T.tolist()
 
     def at(value: float) -> list[float]:
         if not knots[0] < value < knots[-1]:

@@ -135,7 +135,7 @@ class Regression(Compiled):
             each = self.law.cdf(x, self._known(rows), priors.means, priors.widths)
             if self.atoms is not None:
                 each = np.vstack([self.family.cdf(self.atoms.theta, x, rows.known), each])
-            return np.vecdot(priors.weights[:-1], each, axis=0) / (1 - self.frame.wild)
+            return sum(priors.weights[:-1] * each) / (1 - self.frame.wild)
 
         below = cdf(rows.x - half)
         return scores_between(below, cdf(rows.x + half) if half else below, first)

@@ -49,7 +49,7 @@ def thinned(family: Family, rows: Rows, size: int, seed: Any) -> tuple[Array, Ar
     """Which rows stay, and how many each then stands for. Rare events all stay."""
     errors = _errors(family, rows)
     w = rows.w if rows.importance is None else rows.w * rows.importance
-    chance = chances(w / w.max() * (errors + (errors @ w + TINY) / w.sum()), size)
+    chance = chances(w / w.max() * (errors + (errors @ w + TINY) / w.sum() / 4), size)
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(rows))  # or a cycle in the rows could meet the stride
     passed = np.floor(np.cumsum(chance[order]) + rng.random())

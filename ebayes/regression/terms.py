@@ -34,6 +34,16 @@ class Term(NamedTuple):
     knots: Array | None
     table: Array
 
+    @property
+    def slopes(self) -> Array:
+        """From each knot to the next, and 0 from the last."""
+        assert self.knots is not None
+        slopes = np.zeros((len(self.table), len(self.knots)))
+        slopes[:, :-1] = (self.table[:, 1:-1] - self.table[:, :-2]) / (
+            self.knots[1:] - self.knots[:-1]
+        )
+        return slopes
+
     def at(self, values: Array) -> Array:
         """(lines, m)"""
         missing, last = np.isnan(values), self.table.shape[1] - 1
@@ -41,9 +51,11 @@ class Term(NamedTuple):
             return self.table.take(
                 np.where(missing, last, np.fmin(values, last - 1)).astype(int), 1
             )
-        found = np.zeros((len(self.table), len(values)))
-        for i in np.flatnonzero(self.table.any(axis=1)):
-            found[i] = np.interp(values, self.knots, self.table[i, :-1])
+        values, entries = np.clip(values, self.knots[0], self.knots[-1]), self.table[:, :-1]
+        index = (values >= self.knots[1:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+        found = self.slopes.take(index, 1) * (values - self.knots.take(index)) + entries.take(
+            index, 1
+        )
         if missing.any():
             found[:, missing] = self.table[:, -1:]
         return found
