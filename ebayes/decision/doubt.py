@@ -51,7 +51,9 @@ def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
         spread, widths = min(spread, 1.5), np.minimum(widths, 2.0)
     flat, peak = min(FLAT / n**0.5 + opening.novel, MOST), min(PEAK / n**0.5, MOST)
     # Where the rows cannot tell G's middle from 0, many effects may be 0 exactly.
-    zero = peak * family.located * np.exp(-(min(abs(middle) / spread, 99) ** 2) * n / 8) / 2
+    zero = (
+        peak * family.located * np.exp(-(min(abs(float(middle)) / spread, 99.0) ** 2) * n / 8) / 2
+    )
     # A row that was fitted has drawn weight to its own atoms, so that is taken back from them.
     own = claims(prior, rows) / (n * prior.weights[:, None]) * ~rows.missing
     shares, ones = row_prior.weights(rows) * (1 - own).clip(0.01), np.ones(len(rows))

@@ -52,7 +52,7 @@ def encoded(known: Features, given: Any, m: int, learn: bool) -> tuple[Features,
 
 
 def quick(known: Features) -> Callable[[Any], list[float] | None]:
-    """For a dict of plain numbers and levels that have been seen: its numbers and codes, or None."""
+    """For a dict of plain numbers and known levels: its numbers and codes, or None."""
     places = {f.name: (i, None if f.levels is None else places_of(f)) for i, f in enumerate(known)}
 
     def read(given: Any) -> list[float] | None:
@@ -78,7 +78,7 @@ def quick(known: Features) -> Callable[[Any], list[float] | None]:
     return read
 
 
-def key_of(unit: str | int) -> complex | None:
+def key_of(unit: Any) -> complex | None:
     """`hashed` for one unit."""
     first, second = struct.unpack("<2Q", digest(unit))
     return complex((first >> 12) + 1, (second >> 12) + 1) if first else None

@@ -1,4 +1,4 @@
-"""The rule for one row that brings features or a unit. Whatever is in doubt goes the general way."""
+"""The rule for one row with features or a unit. Whatever is in doubt goes the general way."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ type Read = Callable[..., tuple[Case, Histories] | None]
 
 
 def reading(rule: Rule) -> Read:
-    """From what the user passed to the case, and to the histories after it if it is to be learnt."""
+    """From what the user passed to the case, and to the histories once it is learnt."""
     family, quick, encoded = rule.reader.family, rule.quick, features.quick(rule.reader.features)
     if type(family) not in LAWS or family is None:
         return lambda *given: None

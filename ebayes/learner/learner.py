@@ -171,7 +171,7 @@ class Learner(Stream, Saveable):
         """What was learnt of each feature: one record for each level, or for a few values."""
         model = self._answering
         regression = model.rule.regression
-        return effects(regression, self.reader.features, regression and model.regressed)
+        return effects(regression, self.reader.features, model.regressed if regression else None)
 
     def __repr__(self) -> str:
         family = type(self.family).__name__ if self.family else "no family yet"

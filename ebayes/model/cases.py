@@ -19,6 +19,7 @@ from ..regression.history import no_history
 from ..regression.sample import LATEST, effective, together
 from ..regression.search import MOST_PARTS
 from ..step import StageData, Step
+from ..summary import Summary
 from .options import Options
 
 # In log-likelihood, after all prices: the lead that a regression needs. A row's own se, exposure

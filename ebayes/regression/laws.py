@@ -60,7 +60,7 @@ class Law(ABC):
         """What a row counts for in an average."""
         return 1.0
 
-    def own(self, x: Any, known: Any) -> tuple[Array, Array | float]:
+    def own(self, x: Any, known: Any) -> tuple[Any, Array | float]:
         """A row's own estimate of t, and its slope in x."""
         return x, 1.0
 

@@ -1,7 +1,7 @@
 """A prior of its own for each row, from what is known of the row before it is seen."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ class Regression(Compiled):
             each = self.law.cdf(x, self._known(rows), priors.means, priors.widths)
             if self.atoms is not None:
                 each = np.vstack([self.family.cdf(self.atoms.theta, x, rows.known), each])
-            return sum(priors.weights[:-1] * each) / (1 - self.frame.wild)
+            return reduce(np.add, priors.weights[:-1] * each) / (1 - self.frame.wild)
 
         below = cdf(rows.x - half)
         return scores_between(below, cdf(rows.x + half) if half else below, first)

@@ -160,7 +160,7 @@ class Search:
         return found
 
     def proposed(self, found: Found) -> tuple[float, Point]:
-        """The best of a few further parts and splits, and its gain while all else stays as it is."""
+        """The best of a few further parts and splits, and its gain while all else stays."""
         point, problem, law = found.point, self.problem, self.problem.law
         assert law is not None
         stride, frame, fixed = len(problem.w) // TRIED_ON + 1, problem.frame, problem.fixed
