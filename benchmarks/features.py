@@ -144,7 +144,7 @@ def useless():
     for kind in FAMILIES:
         for size, n in (1, 100), (1, 1000), (0, 100), (0, 1000):
             rng, errors = np.random.default_rng(n), np.zeros(2)
-            for _ in range(30 if n < 1000 else 8):
+            for _ in range(60 if n < 1000 else 24):
                 x, known, features, theta = simulated(kind, rng, n, size)
                 junk = pd.DataFrame(rng.normal(size=(n, 7))).add_prefix("junk")
                 junk = junk.assign(flag=rng.random(n) < 0.3, few=rng.choice(list("pqr"), n))
@@ -217,16 +217,16 @@ def million(units=1_000_000):
             counts = rng.poisson(rates[part] * ages[part] / 50)
             learner.learn_many(counts, features=features, unit=[f"policy {i}" for i in part])
     yield "µs a row", (time.perf_counter() - start) / (2 * units) * 1e6
+    names = [f"policy {i}" for i in range(0, units, 1000)]
+    before = learner.predict_many([None] * len(names), unit=names)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         learner.save(path := Path(folder) / "state.json")
+        del learner
         again = eb.Learner.load(path)
         yield "seconds to save and load", time.perf_counter() - start
         yield "MB in the file", path.stat().st_size / 1e6
-    names = [f"policy {i}" for i in range(0, units, 1000)]
-    before, after = (
-        each.predict_many([None] * len(names), unit=names) for each in (learner, again)
-    )
+    after = again.predict_many([None] * len(names), unit=names)
     assert again.units == units and np.array_equal(before, after)
     yield "MB at the process's peak", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 

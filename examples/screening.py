@@ -35,7 +35,7 @@ def screens(z, centre=0.0, spread=1.0):
     posterior = eb.fit(z, families.NormalMeans(), se=spread).posterior()
     # The file lists like genes side by side, so they are shuffled to come as independent tests do.
     order, online = rng.permutation(len(z)), np.zeros(len(z), bool)
-    learner = eb.Learner(families.NormalMeans(), dependence=None, detector=None)
+    learner = eb.Learner(families.NormalMeans(), detector=None)
     with warnings.catch_warnings(action="ignore", category=eb.MisfitWarning):  # if z is narrow
         online[order] = eb.Discoveries(learner, FDR, centre).process_many(z[order], se=spread)
     return {

@@ -11,8 +11,8 @@ from ..regression.regression import Priors
 
 CELL = 0.35  # in the noise's spreads: the most that an atom of a smooth G stands for, either way
 # benchmarks/limits.py intervals fits these three again.
-BLUR = 1.4  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
-FLAT = 1.0  # over √n: the weight of a θ about which the other rows say nothing
+BLUR = 1.0  # in spreads, over n^¼: n rows cannot tell an atom from a hump that wide
+FLAT = 0.7  # over √n: the weight of a θ about which the other rows say nothing
 PEAK = 1.0  # and of one at G's middle: few rows cannot show that most effects are the same
 MOST = 0.3  # of either
 
@@ -51,9 +51,8 @@ def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
         spread, widths = min(spread, 1.5), np.minimum(widths, 2.0)
     flat, peak = min(FLAT / n**0.5 + opening.novel, MOST), min(PEAK / n**0.5, MOST)
     # Where the rows cannot tell G's middle from 0, many effects may be 0 exactly.
-    zero = (
-        peak * family.located * np.exp(-(min(abs(float(middle)) / spread, 99.0) ** 2) * n / 8) / 2
-    )
+    apart = min(abs(float(middle)) / spread, 99.0)
+    zero = peak / 2 * family.located * np.exp(-apart * apart * n / 8)
     # A row that was fitted has drawn weight to its own atoms, so that is taken back from them.
     own = claims(prior, rows) / (n * prior.weights[:, None]) * ~rows.missing
     shares, ones = row_prior.weights(rows) * (1 - own).clip(0.01), np.ones(len(rows))

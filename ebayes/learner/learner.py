@@ -20,10 +20,10 @@ from ..schedule import Schedule
 from ..state import Format, Saveable, State, described_state, restored_state
 from ..step import Method, Step
 from ..summary import Summary
-from .stream import Stream
+from .singles import Singles
 
 
-class Learner(Stream, Saveable):
+class Learner(Singles, Saveable):
     """Learns the mixing distribution from unlabelled rows, and acts by the Bayes rule against it.
 
     When `detector` finds that the stream has changed, learning starts again from the change. It may
@@ -232,7 +232,7 @@ class Learner(Stream, Saveable):
         model, held, options = self._model, self._buffer.rows(), self.options
         return lambda: (model.absorbing(options, held) if held else model).current
 
-    # Learning; `process_one` and `learn_one` are the stream's own
+    # Learning; `process_one` and `learn_one` are in `Singles`
 
     def process_many(self, X: Any, *, w: Any = None, expected: bool = False, **known: Any) -> Any:
         """The same as `process_one` on each row in turn. The rows are taken all or not at all.

@@ -24,7 +24,7 @@ from .options import Options
 
 # In log-likelihood, after all prices: the lead that a regression needs. A row's own se, exposure
 # or trials is tried though no one asked, so it needs more. benchmarks/features.py tune
-MARGIN, OWN_MARGIN = 0.0, 4.0
+MARGIN, OWN_MARGIN = 1.0, 4.0
 FEWEST, FEWEST_OWN = 8, 30  # rows
 # Steps that pass between two fits; and while only a row's own se, exposure or trials is tried.
 REST, IDLE_REST = 1, 3

@@ -39,13 +39,15 @@ class Units:
     def whole(self) -> Units:
         """In one layer."""
         layers = self.settled.layers
-        return Units((self._merged(layers),), self.since) if layers else self
+        return Units((self._merged(layers),), self.since) if layers else Units(since=self.since)
+
+    @property
+    def settled(self) -> Units:
+        """With no loose lines. Were it cached in itself, its layers would be freed late."""
+        return self._settled if self.loose else self
 
     @cached_property
-    def settled(self) -> Units:
-        """With no loose lines."""
-        if not self.loose:
-            return self
+    def _settled(self) -> Units:
         width, keys = max(map(len, self.loose.values())), np.array(list(self.loose))
         lines = np.array([line + [np.nan] * (width - len(line)) for line in self.loose.values()])
         return Units(self.layers, self.since).plus(Layer(keys[:, None].view(float), lines))
