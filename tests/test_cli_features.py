@@ -153,6 +153,12 @@ def test_text_among_numbers_is_refused_with_its_place(command, cell, block, capf
     assert f"line 5, column 'zip': '{cell}'" in said and "--category" in said
 
 
+def test_numbers_after_a_spoilt_first_cell_are_no_category(capfd):
+    write("bad.csv", {"x": [1, 2, 3], "age": ["about 53", "", "41"]})
+    said = refusal("fit bad.csv --feature age", capfd)
+    assert "line 4, column 'age': '41' is a number, but the column began with 'about 53'" in said
+
+
 def test_a_category_is_taken_as_written():
     write("codes.csv", {"x": [1, 2, 3], "area": ["1", "NA", ""]})
     output("run codes.csv --category area --state s.json -q")

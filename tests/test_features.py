@@ -212,6 +212,7 @@ def test_that_a_value_is_missing_can_itself_tell():
     [
         ({"age": [30, "old"]}, "row 1: its feature 'age' is the text 'old'"),
         ({"age": ["31", "32"]}, "row 0: its feature 'age' is the text '31'"),
+        ({"size": ["n/a", 31]}, "row 1: its feature 'size' is the number 31"),
         ({"age": np.array([1, np.inf])}, "row 1: its feature 'age' is inf"),
         ({"age": [1, 2, 3]}, "'age' must have one value for each of 2 rows"),
         ({"when": pd.to_datetime(["2020-01-01"] * 2)}, "'when' holds datetime"),

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,9 +61,11 @@ class Decider:
         return {}
 
     @property
-    def categories(self) -> dict[Hashable, bool]:
-        """Whether each feature is one, for those that have had a value."""
-        return {name: levels is not None for name, levels in self.learner.reader.features}
+    def categories(self) -> dict[Hashable, str | Literal[False]]:
+        """Each feature's first level, or False if it is numbers."""
+        return {
+            name: levels[0] if levels else False for name, levels in self.learner.reader.features
+        }
 
     @property
     def own_names(self) -> tuple[Hashable, ...]:

@@ -231,6 +231,8 @@ def _codes(
             feature, levels = Feature(name), {} if text else None
         if not (text or isinstance(value, NUMBERS)):
             cause = f"its feature {name!r} is {value!r:.60}, which is neither a number nor text"
+        elif levels is not None and learn and not text and _label(value) not in levels:
+            cause = f"its feature {name!r} is the number {value}, but has been text so far"
         elif levels is not None:
             if learn and len(levels) < MOST_NAMED:
                 levels.setdefault(_label(value), len(levels))

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from itertools import chain
 from operator import not_
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -64,8 +64,8 @@ class Columns:
         self.names, self.sample = list(source.names), sample[:SAMPLE]
         self.others = {role: self._find(name) for role, name in roles.others.items()}
         self.inputs = {name: self._find(name) for name in roles.inputs}
-        # Whether each feature is a category, once that is settled.
-        self.categories: dict[Hashable, bool] = dict.fromkeys(roles.categories, True)
+        # Each feature's first level, or False for numbers, once that is settled.
+        self.categories: dict[Hashable, str | Literal[False]] = {}
         if not roles.columns:
             roles = roles.model_copy(update={"columns": (self._only_numbers(source),)})
         self.roles, self.x = roles, [self._find(name) for name in roles.columns]
@@ -77,7 +77,7 @@ class Columns:
         if source.format in ("csv", "tsv") and not self.decimal:
             self.decimal = self._mark(set(used) - {self.others.get(role) for role in TEXTS})
             if not self.decimal and source.delimiter != ",":
-                free = (i for name, i in self.inputs.items() if name not in self.categories)
+                free = (i for name, i in self.inputs.items() if name not in roles.categories)
                 self.decimal = self._mark(free)
         if not self.decimal:  # semicolons go with decimal commas, so 1.250 may be either
             self.decimal = self._mark(range(len(self.names))) if source.delimiter == ";" else "."
@@ -122,13 +122,15 @@ class Columns:
 
     def _feature(self, batch: Batch, name: str) -> Array | list[str | None]:
         index = self.inputs[name]
+        if name in self.roles.categories:
+            return features.names(batch, index, literal=True).to_pylist()
         if name not in self.categories:
-            if (found := features.is_category(batch, index)) is None:
+            if (found := features.first_level(batch, index)) is None:
                 return np.full(len(batch), np.nan)
             self.categories[name] = found
-        if self.categories[name]:
-            return features.names(batch, index, name in self.roles.categories).to_pylist()
         try:
+            if first := self.categories[name]:
+                return features.levels(batch, index, first)
             return features.amounts(batch, index, self.decimal, self.sure)
         except BadRow as bad:
             hint = "if the column is a category, give it as --category"

@@ -1,6 +1,7 @@
 """The cells of a feature or a unit: numbers, or names."""
 
 import re
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,18 +23,29 @@ def names(batch: Batch, index: int, literal: bool = False) -> pa.Array:
     )
 
 
-def is_category(batch: Batch, index: int) -> bool | None:
-    """None while the column has no value.
+def first_level(batch: Batch, index: int) -> str | Literal[False] | None:
+    """Of a category; False for a column of numbers, and None while it has no value.
 
     The first value settles it, since no more is there to see in every pipe and at every cut.
     """
     if not len(cells := names(batch, index).drop_null()):
         return None
-    if (declared := batch.holds_text(index)) is not None:
-        return declared
-    first = cells[0].as_py().lower()
-    number = number_like(first) or first in TRUTHS or first.lstrip("+-") in ("inf", "infinity")
-    return not number or re.match(CODE, first) is not None
+    first = cells[0].as_py()
+    if (text := batch.holds_text(index)) is None:
+        number = number_like(first) or first.lower().lstrip("+-") in (*TRUTHS, "inf", "infinity")
+        text = not number or re.match(CODE, first) is not None
+    return text and first
+
+
+def levels(batch: Batch, index: int, first: str) -> list[str | None]:
+    """Numbers after a first word are refused: that may only have been a spoilt number."""
+    cells = names(batch, index)
+    if batch.holds_text(index) is None and not re.match(CODE, first):
+        for cell in cells.drop_null().unique().to_pylist():
+            if number_like(cell) and not re.match(CODE, cell):
+                cause = f"{cell!r:.60} is a number, but the column began with {first!r:.60}"
+                raise BadRow(pc.index(cells, cell).as_py(), cause)
+    return cells.to_pylist()
 
 
 def amounts(batch: Batch, index: int, decimal: str | None, sure: bool) -> Array:
