@@ -342,3 +342,41 @@ def test_regret_is_that_of_the_regression():
     learner.learn_many(x, features=frame)
     regret = learner.regret()
     assert regret.bayes_risk == pytest.approx(0.2, rel=0.25) and 5e-4 < regret.current < 0.02
+
+
+def test_a_frequency_table_with_features_is_fitted_whole():
+    rng = np.random.default_rng(12)
+    group = rng.integers(4, size=50_000)
+    rows = pd.DataFrame({"group": group.astype(str), "y": rng.poisson(0.2 * np.exp(group / 2))})
+    cells, learner = rows.value_counts().sort_index().reset_index(), eb.Learner(COUNTS)
+    learner.learn_many(cells.y, w=cells["count"], features=cells[["group"]])
+    found = learner.predict_many([None] * 4, features={"group": list("0123")})
+    assert learner.holds_table and found == pytest.approx(rows.groupby("group").y.mean(), rel=0.03)
+
+
+def test_a_few_odd_exposures_are_no_ground_for_a_slope():
+    rng, frame, t = table(3000, 13)
+    exposure = np.where(rng.random(3000) < 0.01, rng.uniform(0.5, 0.9, 3000), 1.0)
+    x = rng.poisson(np.exp(t) / exposure**2)
+    rule = eb.fit(x, COUNTS, exposure=exposure, features=frame).rule()
+    usual, brief = rule.predict_many([None] * 2, exposure=[1, 0.05], features=frame.iloc[[0, 0]])
+    assert brief == pytest.approx(usual)
+
+
+def test_a_category_that_is_rich_in_signal_keeps_the_false_discovery_rate():
+    rng = np.random.default_rng(14)
+    pathway = rng.integers(20, size=8000)
+    real = rng.random(8000) < np.where(pathway < 3, 0.7, 0.01)
+    fit = eb.fit(rng.normal(2.5 * real), MEANS, features={"pathway": pathway.astype(str)})
+    found = fit.posterior().discoveries(0.1)
+    assert np.mean(~real[found]) < 0.135 and found[real].mean() > 0.75
+
+
+def test_the_report_takes_effects_that_have_no_standard_error():
+    rng, frame, t = table(400, 15)
+    unit = np.arange(400) % 40
+    fit = eb.fit(
+        rng.poisson(np.exp(t + rng.normal(size=40)[unit])), COUNTS, features=frame, unit=unit
+    )
+    assert any(each["mean"] and each["se"] is None for each in fit.effects())
+    assert "region" in eb.report.html(fit)

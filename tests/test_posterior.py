@@ -75,6 +75,14 @@ def test_intervals_on_short_tables_allow_for_the_estimate():
     assert 0.85 < np.mean(inside) < 0.97
 
 
+def test_intervals_cover_where_rows_are_more_precise_than_the_atoms():
+    rng = np.random.default_rng(4)
+    theta = rng.beta(2, 10, 600)
+    fit = eb.fit(rng.binomial(100_000, theta), families.Binomial(100_000))
+    low, high = fit.posterior().interval(0.9)
+    assert 0.85 < np.mean((low < theta) & (theta < high)) < 0.95
+
+
 def test_one_row_gives_numbers_and_a_far_row_is_novel():
     learner = learnt(normal()[1][:500], MEANS)
     far, near = learner.posterior_one(60.0, se=2), learner.posterior_one(0.5)

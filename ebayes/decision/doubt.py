@@ -57,6 +57,13 @@ def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
     own = claims(prior, rows) / (n * prior.weights[:, None]) * ~rows.missing
     shares, ones = row_prior.weights(rows) * (1 - own).clip(0.01), np.ones(len(rows))
     shares *= (1 - flat - peak) / shares.sum(axis=0)
+    # A row that is more precise than the gaps between the atoms need not be at any of them.
+    loose = (
+        opening.between * tails.log_between(rows)[1] * ~exact[:, None] * ~rows.missing
+        if opening.between
+        else 0
+    )
+    shares, flats = shares * (1 - loose), flat + np.sum(shares * loose, axis=0)
     points = np.vstack([prior.theta[exact], np.zeros((int(family.located), 1))])
     shares = np.vstack(
         [
@@ -64,7 +71,7 @@ def doubted(row_prior: RowPrior, rows: Rows) -> Belief:
             *[zero * ones] * family.located,
             shares[~exact],
             (peak - zero) * ones,
-            flat * ones,
+            flats,
         ]
     )
     fixed = Prior.of(family, np.ones(len(points)), points) if len(points) else None

@@ -236,9 +236,11 @@ class Posterior:
         known, theta = self._known(rows), atom.theta.repeat(len(rows), axis=0)
         centre, spread = family.centre(theta, known), family.spread(theta, known)
         most = known if family.known == "trials" else family.support[1]
-        probes = (centre + PROBES * spread).clip(family.support[0], most)
+        # A regression may move one hump where the rows have two, and then has too thin a far side.
+        scores = PROBES[1:2] if isinstance(self._rule.own_points, Regression) else PROBES
+        probes = (centre + scores * spread).clip(family.support[0], most)
         x = np.append(rows.x, probes.round() if family.discrete else probes)
-        every = replace(rows[np.tile(np.arange(len(rows)), len(PROBES) + 1)], x=x)
+        every = replace(rows[np.tile(np.arange(len(rows)), len(scores) + 1)], x=x)
         null_log = log_likelihoods(atom, every, self._rule.resolution, whole=True)[0]
         own, *others = (self._log_density(every) - null_log).reshape(-1, len(rows))
         chances = np.exp(np.minimum(np.min(others, axis=0, initial=0) - own, 0))

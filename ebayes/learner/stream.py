@@ -218,7 +218,9 @@ class Stream:
 
     def _renew(self, model: Model, held: Rows | None = None) -> None:
         """Go on with another rule."""
-        if (scored := model.predictor is not None) != self._monitor.scored:
+        if (
+            scored := model.predictor is not None and not self._monitor.table
+        ) != self._monitor.scored:
             self._monitor = self._monitor.afresh(scored)  # it is to see other things
         self._start(model, held)
         self._follow(model.filtered())

@@ -56,7 +56,7 @@ def _for_change(
     options: Options, model: Model, monitor: Monitor, rows: Rows, counts: Array | None
 ) -> Look:
     detector, seed = options.detector, options.seed
-    if (predictor := model.predictor) is not None:
+    if (predictor := model.predictor) is not None and monitor.scored:
         if detector is None:
             return Look(monitor, len(rows))
         scores = Rows.of(predictor.scores(rows, monitor.age))

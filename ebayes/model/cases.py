@@ -110,7 +110,7 @@ def regressed(
     cases = replace(cases, rested=0)
     if cases.rows is None:
         return replace(step, regression=by_own(options, reader, step, data)), cases
-    if len(cases.rows) < FEWEST:
+    if too_few(cases.rows):
         return step, cases
     regression, baseline = paying(options, reader, cases.rows, step, data)
     cases = replace(cases, baseline=baseline)
@@ -123,6 +123,10 @@ def regressed(
         if lead(regression, latest[-len(turns) :], dependence.log_density(turns)) < 0:
             return step, cases
     return replace(step, regression=regression, dependence=None), cases
+
+
+def too_few(rows: Rows) -> bool:
+    return bool(np.count_nonzero(rows.w * rows.known > 0) < 2 or rows.w.sum() < FEWEST)
 
 
 def by_own(options: Options, reader: Reader, step: Step, data: StageData) -> Regression | None:

@@ -21,7 +21,7 @@ from ..step import Method
 from ..summary import Sample, Summary
 from . import sampling
 from .batch import Plain, stepped
-from .cases import FEWEST, by_own, lead, paying, setting_of
+from .cases import by_own, lead, paying, setting_of, too_few
 from .criteria import parameters
 from .options import Options
 
@@ -208,7 +208,7 @@ class Fit:
         family, blank = reader.family, replace(options.histories(), in_order=in_order)
         assert family is not None
         rows, histories = blank.after(family, self._turns, None)
-        if np.count_nonzero(rows.w) < FEWEST:
+        if too_few(rows):
             return Regressed()
         own: Fitted | None = None
         if type(family) in LAWS and (grain := _grain(options, family, rows)) is not None:

@@ -22,7 +22,8 @@ from .terms import Basis, Kind, Term, bases, inputs_of
 
 SEARCHED = 2048  # rows, on which the parts are sought
 MOST_COLUMNS = 768  # of a design
-NARROW = 12  # columns; a category of more only shifts
+ODD = 0.02  # of the rows, at either end of their se, exposure or trials
+NARROW = 32  # columns; a category of more only shifts
 # Of the unit's lags and then the stream's. The stream's whole past would only count the rows.
 FULL_LAGS, IDLE_LAGS = (2, LAGS - 1, LAGS + 1), (2 * LAGS - 2, 2 * LAGS - 1)
 FULL_TILT = 6  # atoms; more share a few tilts
@@ -48,6 +49,9 @@ def fitted(setting: Setting, rows: Rows) -> Fitted:
     """The rows all have a value and a weight. Their histories count, if they have any."""
     table = _Table.of(setting, rows)
     problem, own, history = table.problem, table.design, table.rows.history
+    if history is not None and table.rows.w.max() > 1:
+        # Equal rows did not come one after another, so the latest rows say nothing of them.
+        history = history * np.array([1, 0]).reshape(2, 1, 1, 1)
     if history is None or not history.any():
         found, bare = table.searched(problem, own, setting.most)
         regression = table.regression(found, [], table.bare)
@@ -93,6 +97,9 @@ class _Table:
         inputs = inputs_of(self.setting.family, self.rows)
         if not self.setting.own:
             inputs[:, 0] = np.nan
+        elif self.setting.family.known is not None:  # a few odd rows are no ground for a slope
+            low, high = np.quantile(inputs[:: len(inputs) // 2048 + 1, 0], [ODD, 1 - ODD])
+            inputs[:, 0] = inputs[:, 0].clip(low, high)
         return inputs
 
     @cached_property
@@ -108,8 +115,18 @@ class _Table:
 
     @cached_property
     def design(self) -> list[Basis]:
-        found = bases(self.inputs, [False, *self.setting.texts], self.precisions)
-        return _within(list(found), MOST_COLUMNS)
+        found = map(
+            _level_beyond, bases(self.inputs, [False, *self.setting.texts], self.precisions)
+        )
+        design = _within(list(found), MOST_COLUMNS)
+        if self.rows.history is None:
+            return design
+        # What the user gave comes first: a row's own exposure may only stand in for it.
+        return [
+            b if b.term.column else b._replace(kind=Kind.UNASKED)
+            for b in design
+            if b.term.column or b.kind != Kind.FINE
+        ]
 
     @cached_property
     def bare(self) -> Baseline:
@@ -198,6 +215,16 @@ class _Table:
     def result(self, regression: Regression, found: Found, bare: float) -> Fitted:
         log = float(np.concatenate([each.log for each in found.rows]) @ self.problem.w)
         return Fitted(regression, found.score - bare, log - found.score, found.evidence)
+
+
+def _level_beyond(basis: Basis) -> Basis:
+    """An se, exposure or trials beyond those seen has the effect of the nearest that was."""
+    column, knots, table = basis.term
+    if column or knots is None or len(knots) < 4:
+        return basis
+    table = table.copy()
+    table[:, 0], table[:, -2] = table[:, 1], table[:, -3]
+    return basis._replace(term=Term(column, knots, table))
 
 
 def _lag_bases(lags: Array, w: Array) -> list[Basis]:

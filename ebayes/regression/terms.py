@@ -22,6 +22,7 @@ class Kind(IntEnum):
     MAIN = 0  # a slope, or the levels of a category
     FURTHER = 1  # a curve, or that a value is missing
     FINE = 2  # a curve's further bends
+    UNASKED = 3  # a row's own se, exposure or trials, beside features or units
 
 
 class Term(NamedTuple):

@@ -128,7 +128,7 @@ def _effects(scene: Scene) -> list[str]:
             figures = {name: effect[name] for name in ("mean", "shift", "se", "spread")}
             record["value"] = "(missing)" if effect["value"] is None else effect["value"]
             record |= {
-                name: brief(np.array(v)) if np.ndim(v) else f"{v:.4g}"
+                name: brief(np.array(v)) if np.ndim(v) else "" if v is None else f"{v:.4g}"
                 for name, v in figures.items()
             }
         elif effect["used"]:
