@@ -21,11 +21,10 @@ STILL = 0.1  # in log-likelihood: what a further step must promise
 CHOICES, SLACK = 5, 6.0  # times that the effects may change in a climb; and what that may cost
 RECALLED = 4  # steps, which correct the information
 STEPS, LONGEST = 30, 1.5  # in a climb; and of one step, in any log
-# benchmarks/features.py tune tries other values of these four.
+# benchmarks/features.py tune tries other values of these three.
 PART = 2.0  # in log-likelihood, and half the log of the rows: the price of a further part
 PROMISE = 1.0  # what a new part must gain before any other has made room for it
 RARELY = 4.0  # groups that are not real for each that is, but for slopes and levels that shift
-UNASKED = 40.0  # likewise, for a row's own se, exposure or trials beside features
 WIDTH_SD, WEIGHT_SD = 1.5, 3.0  # of the priors on a part's log width and log weight
 TRIED = np.array([0.02, 0.1, 0.5, 0.9, 0.98, 0.25, 0.75, 0.5])  # quantiles, for a further part
 NARROWER = np.array([0.4] * 5 + [0.1] * 2 + [3.0])
@@ -247,7 +246,7 @@ class Search:
         mains[self.inputs[which[main]]] = places[main]
         parents = np.where(main | ((parents := mains[self.inputs[which]]) < 0), places, parents)
         starts, absent = sizes.cumsum() - sizes, np.where(main, 1, RARELY)
-        absent = np.where(unasked, UNASKED, absent)
+        absent = np.where(unasked, RARELY, absent)
         groups = Groups(starts, sizes, variances.repeat(sizes, 1), kinds, absent, parents)
         return allowed.repeat(self.sizes, axis=1), groups
 

@@ -64,7 +64,7 @@ def selected(information: Array, pull: Array, ridge: Array, groups: Groups) -> S
         odds *= np.where(heirs, 0.5 + HEREDITY * chances[parents], 1)
         chances = special.expit(evidence + np.log(odds))
         # One at a time may leave, or two features that say the same would both go.
-        best = evidence[~kept].max(initial=0)
+        best = evidence[~kept & (chances > ENTERS)].max(initial=0)
         new = kept | ((chances > ENTERS) & (evidence > max(min(best / 2, best - 3), LEAST)))
         standing = np.where(kept, np.minimum(chances - LEAVES, evidence - LEAST + 0.4), 1)
         if standing[worst := standing.argmin()] < 0:
