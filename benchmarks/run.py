@@ -30,6 +30,7 @@ SCRIPTS = [
     "command_line",
     "keyed",
     "features",
+    "one_case",
     "limits",
 ]
 

@@ -42,15 +42,14 @@ def priced(panel, features):
     unseen, given = [None] * len(last), {"exposure": past.time, "features": past[features]}
     by_features = eb.fit(past.visits, families.Poisson(), **given)
     fit = eb.fit(past.visits, families.Poisson(), **given, unit=past.member)
+    later = {"exposure": last.time, "features": last[features]}
     regression, credibility = classical(past, last, features)
     rates = {
         "one rate for all": past.visits.sum() / past.time.sum(),
         "Poisson regression": regression,
-        "ebayes, features": by_features.rule().predict_many(unseen, features=last[features]),
+        "ebayes, features": by_features.rule().predict_many(unseen, **later),
         "regression and credibility": credibility,
-        "ebayes, features and unit": fit.rule().predict_many(
-            unseen, features=last[features], unit=last.member
-        ),
+        "ebayes, features and unit": fit.rule().predict_many(unseen, **later, unit=last.member),
     }
     scores = {
         name: {

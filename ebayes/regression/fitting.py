@@ -74,7 +74,7 @@ def fitted(setting: Setting, rows: Rows) -> Fitted:
 
 def baseline_of(setting: Setting, rows: Rows) -> Baseline:
     """The one that `fitted` will measure these rows' histories from."""
-    return _Table.of(setting, replace(rows, history=None)).first_stage()[0]
+    return _Table.of(setting, rows).first_stage()[0]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class _Table:
             _level_beyond, bases(self.inputs, [False, *self.setting.texts], self.precisions)
         )
         design = _within(list(found), MOST_COLUMNS)
-        if self.rows.history is None:
+        if self.rows.history is None:  # no features or units were given
             return design
         # What the user gave comes first: a row's own exposure may only stand in for it.
         return [
@@ -153,8 +153,7 @@ class _Table:
                 replace(baseline, centre=place, terms=terms),
                 self.problem.frame.widths(log_width).item(),
             )
-        if self.rows.history is not None:
-            baseline = with_worths(baseline, self.rows, self.inputs, self.problem.w, width)
+        baseline = with_worths(baseline, self.rows, self.inputs, self.problem.w, width)
         return baseline, usual, found, bare
 
     def searched(self, problem: Problem, design: list[Basis], most: int) -> tuple[Found, float]:
