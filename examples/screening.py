@@ -33,13 +33,14 @@ def null_of(z):
 def screens(z, centre=0.0, spread=1.0):
     """Each method's mask of the genes that it calls."""
     posterior = eb.fit(z, families.NormalMeans(), se=spread).posterior()
+    p = 2 * np.minimum(*posterior.p_values(centre))
     # The file lists like genes side by side, so they are shuffled to come as independent tests do.
     order, online = rng.permutation(len(z)), np.zeros(len(z), bool)
     learner = eb.Learner(families.NormalMeans(), detector=None)
     with warnings.catch_warnings(action="ignore", category=eb.MisfitWarning):  # if z is narrow
         online[order] = eb.Discoveries(learner, FDR, centre).process_many(z[order], se=spread)
     return {
-        "Benjamini-Hochberg": stats.false_discovery_control(posterior.p_value(centre)) <= FDR,
+        "Benjamini-Hochberg": stats.false_discovery_control(p) <= FDR,
         "ebayes, batch": posterior.discoveries(FDR, centre),
         "ebayes, online": online,
     }
