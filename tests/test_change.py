@@ -181,6 +181,7 @@ def test_a_shift_in_se_or_exposure_raises_no_alarm_even_under_a_wrong_fit(family
     assert not alarms(eb.Prior.of(family, [0.5, 0.5], [[2.0], [5.0]]), Rows.of(x * 1.0, known))
 
 
+@pytest.mark.long
 def test_columns_that_vanish_or_appear_raise_no_alarm():
     x = in_eight(BEFORE).sample(7000, 0)[:, :4] + 50
     x[:1500, 3] = x[3000:, 0] = np.nan
@@ -218,6 +219,7 @@ def test_what_is_no_detector_is_refused(detector):
 @pytest.mark.parametrize("half_life", [None, 300])
 @settings(max_examples=4)
 @given(cuts=st.lists(st.integers(0, len(JUMP)), max_size=5), singly=st.integers(0, 1))
+@pytest.mark.long
 def test_any_cutting_gives_the_same_learner(half_life, cuts, singly):
     w = np.where(np.arange(len(JUMP)) % 50, 1.0, 2.5)
     whole, cut = (eb.Learner(schedule=COARSE, half_life=half_life) for _ in range(2))
@@ -255,6 +257,7 @@ def test_a_run_is_judged_at_its_exact_chance():
     assert not detector.climbs(Rows.of(steps, known=1 + steps), 1)  # the exposure explains it
 
 
+@pytest.mark.long
 def test_the_pooled_fit_of_a_sorted_stream_is_that_of_the_shuffled_one():
     x = BEFORE.sample(6000, 0)
     learner = learnt(np.sort(x))
@@ -265,6 +268,7 @@ def test_the_pooled_fit_of_a_sorted_stream_is_that_of_the_shuffled_one():
     assert pooled.predict_many(grid) == pytest.approx(shuffled.predict_many(grid), abs=0.03)
 
 
+@pytest.mark.long
 def test_regret_is_charged_to_the_g_that_each_row_came_from(old):
     learner, x = copy.deepcopy(old), AFTER["mean"].sample(3000, 1)
     before = old.regret(BEFORE).cumulative
@@ -339,6 +343,7 @@ def test_a_certified_schedule_takes_no_half_life():
         eb.Learner(family, schedule=eb.Schedule.certified(family), half_life=100)
 
 
+@pytest.mark.long
 def test_a_climb_is_followed_when_each_row_has_its_own_se():
     x, rng = np.arange(4000.0), np.random.default_rng(0)
     learner = eb.Learner(families.NormalMeans(), None, COARSE, dependence=None)  # or it is a level

@@ -51,6 +51,7 @@ def test_the_order_in_many_columns(rng, d, shares, rho, spread):
     assert eb.fit(x).order == len(shares)
 
 
+@pytest.mark.long
 def test_a_learner_breeds_no_atoms_in_many_columns(rng):
     assert last_step(groups(rng, 600, 50, 9 / 50**0.5)[0]).order == 2
 

@@ -112,6 +112,7 @@ def test_a_start_must_have_the_type_and_then_keeps_it(kind):
         started("full")
 
 
+@pytest.mark.long
 def test_atoms_that_only_all_the_rows_show_keep_one_covariance():
     """The sample cannot part the first two, so they are fitted apart from the third."""
     rng = np.random.default_rng(5)

@@ -69,6 +69,7 @@ def test_any_cutting_and_a_save_at_any_row_give_the_same_actions(name):
     np.testing.assert_allclose(actions, expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.long
 def test_a_long_stream_is_cut_alike_too():
     """Here the summary and the tally take rows in between steps."""
     x = TWO.sample(30_000, 0)
@@ -152,6 +153,7 @@ def test_order_may_be_declared_to_mean_nothing(off):
     assert not any(step.dependence for step in learnt(TWO.sample(600, 0), **off).steps)
 
 
+@pytest.mark.long
 def test_sorted_rows_tables_and_merges_have_no_dependence():
     x = TWO.sample(1500, 0)
     values, counts = np.unique(x.round(1), return_counts=True)

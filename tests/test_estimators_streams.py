@@ -67,6 +67,7 @@ def test_anomalies_are_seen_just_after_a_change():
 
 
 @pytest.mark.parametrize("size", [81, 10_001])
+@pytest.mark.long
 def test_a_threshold_is_a_false_alarm_rate_on_a_sorted_frequency_table(size):
     values = np.linspace(-4, 4, size)[:, None]
     counts = np.round(1e4 * np.exp(-(values[:, 0] ** 2) / 2))

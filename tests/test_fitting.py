@@ -91,6 +91,7 @@ def test_old_faithful():
 
 
 @pytest.mark.parametrize("truth", [THREE, space(4, 3)], ids=["line", "space"])
+@pytest.mark.long
 def test_a_large_fit_reaches_scikit_learns_likelihood(truth):
     x = truth.sample(30_000, 1)
     table = x.reshape(len(x), -1)
@@ -184,6 +185,7 @@ def test_a_partly_fixed_atom_is_fitted_about_its_fixed_mean():
 
 
 @pytest.mark.parametrize("truth", [THREE, COUNTS, PLANE], ids=["normal", "poisson", "plane"])
+@pytest.mark.long
 def test_a_starting_prior_helps_early_and_fades(truth):
     def regret(method=None, earlier=0):
         """Over 60 rows on each of four streams, after so many earlier rows."""

@@ -88,6 +88,7 @@ def test_tables_equal_a_loop_however_they_are_cut_or_saved(kind, tmp_path):
         assert sum(row["n"] for row in each.table()) == pytest.approx(each.n)
 
 
+@pytest.mark.long
 def test_similar_keys_have_under_half_the_regret_of_separate_learners():
     key, theta, x = alike(50_000, 1000, shift=0.4)
     low = np.array([theta[key == k].min() for k in range(1000)])[key]
@@ -162,6 +163,7 @@ def test_new_keys_start_from_a_learner_that_has_rows():
     assert eb.Keyed(learner).process_one("a", 50.0) == 50 and learner.n == 2000
 
 
+@pytest.mark.long
 def test_a_young_key_is_small():
     key, _, x = alike(100_000, 2000, shift=0.3)
     learner = keyed()
@@ -169,6 +171,7 @@ def test_a_young_key_is_small():
     assert len(pickle.dumps(learner)) / len(learner) < 3000
 
 
+@pytest.mark.long
 def test_a_failure_in_the_middle_of_a_table_changes_nothing():
     def cost(action, theta):
         if theta.mean > 500:

@@ -136,6 +136,7 @@ def test_given_constraints_bind_repeated_values_too():
     assert (one.mean, one.sd) == pytest.approx((x.mean(), x.std()))
 
 
+@pytest.mark.long
 def test_the_search_reaches_the_highest_maximum_of_many_starts():
     rng, method = np.random.default_rng(0), MaximumLikelihood(order=2, c=0.1, min_weight=0.1)
     for sample in (0, 5, 8):  # each has a narrow atom inside a wide one as its highest maximum

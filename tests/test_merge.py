@@ -25,6 +25,7 @@ def by_component(truth, n, seed):
 
 @pytest.mark.parametrize("alike", [True, False])
 @pytest.mark.parametrize(("truth", "n", "seeds"), [(LINE, 30_000, 3), (SPACE, 50_000, 1)])
+@pytest.mark.long
 def test_ten_shards_are_as_good_as_one_fit_of_all_the_rows(truth, n, seeds, alike):
     ours = theirs = 0
     for seed in range(seeds):

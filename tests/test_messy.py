@@ -50,6 +50,7 @@ def test_units_change_nothing(clean, scale, shift):
     np.testing.assert_allclose(actions, clean[1], atol=1e-3 if shift else 1e-6)
 
 
+@pytest.mark.long
 def test_a_far_origin_changes_no_early_decision():
     for x in (APART.sample(120, seed) for seed in range(12)):
         far = eb.Learner().process_many(x + 1.7e9) - 1.7e9
@@ -298,6 +299,7 @@ def test_a_missing_column_is_marginalised_in_deciding(row):
     np.testing.assert_allclose(list(posterior.values()), special.softmax(log + np.log([0.6, 0.4])))
 
 
+@pytest.mark.long
 def test_missing_columns_are_marginalised_in_learning():
     x = PLANE.sample(12_000, 2)
     x[x[:, 0] > np.where(x[:, 0] < 2.5, 0.3, 5.3), 1] = np.nan  # dropping these rows would bias it
@@ -340,6 +342,7 @@ def test_a_misfit_is_recorded_and_told_once():
     assert np.abs(actions[300:]).max() < 0.2
 
 
+@pytest.mark.long
 def test_a_wild_row_leaves_a_thinned_sample_its_precision():
     truth = space(8, 2)
     x = truth.sample(30_000, 0)

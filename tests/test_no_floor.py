@@ -86,6 +86,7 @@ def pair(apart, d):
     return np.outer([0, apart], np.ones(d) / d**0.5)
 
 
+@pytest.mark.long
 def test_a_learner_parts_groups_that_its_sample_cannot():
     x, _, regret = groups(pair(1.8, 10), [0.5, 0.5], 250_000, 4)
     learner = eb.Learner()
@@ -138,6 +139,7 @@ def test_shards_of_overlapping_groups_merge_as_well_as_their_own_means_would():
     assert regret(merged) < 1.5 * regret(eb.Rule(labelled, merged.loss))
 
 
+@pytest.mark.long
 def test_shards_cut_from_one_group_by_value_stay_one_group():
     x = np.random.default_rng(9).normal(size=(30_000, 8))
     shards = [eb.Learner() for _ in range(3)]

@@ -199,12 +199,14 @@ def wide(kind, rng, n=1500):
 
 
 @pytest.mark.parametrize("kind", ["rates", 20, 100, "groups"])
+@pytest.mark.long
 def test_a_wide_prior_is_no_worse_than_the_raw_rows(kind):
     family, theta, x = wide(kind, np.random.default_rng(0))
     error = np.square(eb.Learner(family).process_many(x) - theta).sum()
     assert error < 1.1 * np.square(x - theta).sum()
 
 
+@pytest.mark.long
 def test_precise_rows_keep_their_values_and_noisy_ones_are_shrunk():
     rng = np.random.default_rng(0)
     mean, se = rng.normal(size=2000), 10 ** rng.uniform(-3, 0.5, 2000)

@@ -164,6 +164,7 @@ def test_exact_regret_is_against_the_true_filter():
     assert report.current < ignorant / 5 < learner.regret(TWO.prior).current
 
 
+@pytest.mark.long
 def test_the_estimate_and_the_band_allow_for_dependence():
     learners = [learnt(TWO.sample(1200, seed)) for seed in range(6)]
     exact = np.array([learner.regret(TWO).current for learner in learners])

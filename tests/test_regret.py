@@ -79,6 +79,7 @@ def test_an_old_rule_has_the_regret_that_it_had_when_it_was_in_force():
     assert learner.regret(THREE).history[index].regret == pytest.approx(then, rel=1e-6)
 
 
+@pytest.mark.long
 def test_hathaways_mixture_is_learnt():
     learners = [learnt(HATHAWAY, 100_000, seed) for seed in range(4)]
     assert [learner.steps[-1].order for learner in learners] == [2] * 4
@@ -90,6 +91,7 @@ def test_hathaways_mixture_is_learnt():
     [(HATHAWAY, 2 * 10**6, 3, 120_000), (space(8, 5), 500_000, 1, 2_000_000)],
     ids=["line", "eight"],
 )
+@pytest.mark.long
 def test_regret_falls_as_one_over_n_in_bounded_memory(truth, n, seeds, most):
     early, late = [], []
     for seed in range(seeds):
@@ -123,6 +125,7 @@ UNRESOLVED = [
 ]
 
 
+@pytest.mark.long
 def test_the_bound_covers_two_atoms_that_are_too_close_to_resolve():
     ratios = []
     for seed in range(20):

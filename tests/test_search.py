@@ -15,6 +15,7 @@ def best(truth, n, seed):
     return learner.steps[-1].best
 
 
+@pytest.mark.long
 def test_sixteen_unequal_blobs():
     rng = np.random.default_rng(0)
     centres = (
@@ -42,6 +43,7 @@ def test_a_small_group_in_the_shoulder_of_a_large_one(seed):
 
 
 @pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.long
 def test_one_row_in_a_thousand(d):
     weights, mean = [0.5, 0.499, 0.001], np.outer([0, 4, 9], np.eye(d)[0])
     truth = eb.Prior(families.MultivariateNormal(), weights, mean=mean, cov=np.eye(d))
@@ -73,6 +75,7 @@ def test_a_slanted_row_of_groups_is_found():
 
 
 @pytest.mark.parametrize("order", [3, None])
+@pytest.mark.long
 def test_a_fit_of_many_rows_parts_groups_that_a_small_sample_cannot(order):
     mean, cov = [[0, 0], [1.2, 0.3], [6, 0]], [np.eye(2), [[1, 0.4], [0.4, 0.7]], np.eye(2)]
     truth = eb.Prior(families.MultivariateNormal(), [0.4, 0.2, 0.4], mean=mean, cov=cov)
@@ -98,5 +101,6 @@ def test_a_known_order_wastes_no_atom_on_a_thinned_sample():
     assert np.sort(found.theta[:, 0]) == pytest.approx(rates, rel=0.1)
 
 
+@pytest.mark.long
 def test_many_columns_breed_no_false_groups():
     assert len(best(space(64, 5), 1500, 0)) == 5

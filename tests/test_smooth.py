@@ -154,6 +154,7 @@ GROUPS = {
 
 @pytest.mark.filterwarnings("ignore::ebayes.MisfitWarning")  # before the groups show
 @pytest.mark.parametrize(("family", "centres"), GROUPS.values(), ids=GROUPS)
+@pytest.mark.long
 def test_many_groups_have_their_atoms_however_early_the_stage(family, centres):
     rng = np.random.default_rng(0)
     theta = rng.choice(centres, 2000)
