@@ -79,6 +79,11 @@ class Rows:
         return self.each("known")
 
     @property
+    def mass(self) -> Array:
+        """Each row's weight, with its importance."""
+        return self.w if self.importance is None else self.w * self.importance
+
+    @property
     def columns(self) -> Array:
         """`x` as (m, d), whatever the dimension."""
         return self.x if self.x.ndim == 2 else self.x[:, None]

@@ -32,7 +32,7 @@ LEAST_P = 1e-16  # a cdf has no further digits
 
 
 class Discoveries(Limited):
-    """Says whether each row's θ differs from `null`, so that at most `fdr` of the yeses are wrong.
+    """Says whether each row's θ differs from `null`, aiming at a false discovery rate of `fdr`.
 
     The `learner` learns from every row. A yes needs two things. The local false discovery rates of
     all the yeses must average at most `fdr`. And the stream must have shown, at the level `fdr`,

@@ -74,5 +74,5 @@ def random_weights(rng: np.random.Generator, draws: int, turns: int) -> Array:
 
 def evenly(rows: Rows) -> Rows:
     """With weights of mean 1, since the rows of one turn say no more of the next than one does."""
-    w: Array = rows.w if rows.importance is None else rows.w * rows.importance
+    w: Array = rows.mass
     return replace(rows, w=(w / w.mean()).clip(1e-9), importance=None)

@@ -46,9 +46,9 @@ def standing_for(rows: Rows, index: Array, inflation: Array) -> Rows:
 
 
 def thinned(family: Family, rows: Rows, size: int, seed: Any) -> tuple[Array, Array]:
-    """Which rows stay, and how many each then stands for. Rare events all stay."""
+    """Which rows stay, and how many each then stands for. Rare events are likeliest to."""
     errors = _errors(family, rows)
-    w = rows.w if rows.importance is None else rows.w * rows.importance
+    w = rows.mass
     chance = chances(w / w.max() * (errors + (errors @ w + TINY) / w.sum() / 4), size)
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(rows))  # or a cycle in the rows could meet the stride
@@ -59,7 +59,7 @@ def thinned(family: Family, rows: Rows, size: int, seed: Any) -> tuple[Array, Ar
 
 def typical(rows: Rows, count: int) -> Rows:
     """So many that are equally likely, in no order."""
-    w = rows.w if rows.importance is None else rows.w * rows.importance
+    w = rows.mass
     order = np.random.default_rng(0).permutation(len(rows))
     return rows[order[quantiles(np.arange(len(rows)), w[order], midpoints(count))]]
 
@@ -85,6 +85,6 @@ def _errors(family: Family, rows: Rows) -> Array:
     law = LAWS.get(type(family))
     if law is None or not law.counts:
         return np.ones(len(rows))
-    w = rows.w if rows.importance is None else rows.w * rows.importance
+    w = rows.mass
     expected = rows.each_known * (w @ rows.x / (w @ rows.each_known + TINY))
     return np.minimum(np.abs(rows.x - expected) / (1 + expected), 3)

@@ -18,7 +18,7 @@ from ..prior import Prior
 from ..summary import Sample, absorb
 from ..summary.sample import SIZE
 from .canvas import GREY, hue
-from .scene import Columns, Scene, drawn, weights
+from .scene import Columns, Scene, drawn
 
 
 class Labelled(Scene):
@@ -65,7 +65,7 @@ class Whole(Scene):
         )
         self.numbers = np.flatnonzero(self.every.as_turns().w) + 1  # of the rows that were used
         used = self.every[self.numbers - 1]
-        rows = Rows(used.x, w=weights(used), known=used.known).compact()
+        rows = Rows(used.x, w=used.mass, known=used.known).compact()
         if self.family.multivariate or np.ptp(rows.known):
             self.summary = Sample.whole(rows).thinned(None, np.random.default_rng(0), SIZE)
         else:

@@ -246,14 +246,9 @@ class Scene:
         return bool(np.all(values[~np.isnan(values)] % 1 == 0) and np.nanmax(abs(values)) < 1e12)
 
 
-def weights(rows: Rows) -> Array:
-    """How many rows each stands for."""
-    return rows.w if rows.importance is None else rows.w * rows.importance
-
-
 def drawn(rows: Rows) -> Rows:
     """Few enough to draw, each weighted by those that it stands for."""
-    rows = replace(rows, w=weights(rows), importance=None)[rows.as_turns().w > 0]
+    rows = replace(rows, w=rows.mass, importance=None)[rows.as_turns().w > 0]
     if len(rows) <= DRAWN:
         return rows
     order = np.random.default_rng(0).permutation(len(rows))  # or a cycle could meet the stride
